@@ -1,0 +1,1 @@
+"""What every part shares: messages, genomes, strategies and the controller's client."""

@@ -1,0 +1,54 @@
+"""A set of recordings once it is decoded, cut to one length and split."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from stapes_core.message import Digest, Message
+
+STORED_RATE_HZ = 16_000
+
+GroupKind = Literal["speaker", "recording", "clip"]
+"""What never crosses a split: a speaker, a source recording or, if neither can be told, a clip."""
+
+
+class ClipIndex(Message):
+    """Who said what in each row of a `Part`'s audio. Stored as a JSON blob."""
+
+    paths: list[str]
+    labels: list[int] = Field(description="Positions in `Dataset.labels`")
+    groups: list[str] = Field(description="Speaker or source recording; the path if unknown")
+
+
+class Part(Message):
+    audio: Digest = Field(description="`.npy` of int16 [clips, window samples] at 16 kHz")
+    index: Digest = Field(description="A `ClipIndex`")
+    clips: int = Field(gt=0)
+    groups: int = Field(gt=0)
+
+
+class Dataset(Message):
+    """Each part is in files of its own, so a job that is not given the test part can't read it."""
+
+    format_version: Literal[1] = 1
+    name: str
+    labels: list[str] = Field(min_length=2)
+    window_ms: int = Field(ge=100, le=30_000, multiple_of=10)
+    recorded_rate_hz: int = Field(gt=0, description="The median rate of the original files")
+    grouped_by: GroupKind
+    train: Part
+    validation: Part
+    test: Part | None = Field(description="None: too few groups, so each is held out in turn")
+    noise: Digest | None = Field(None, description="`.npy` of int16 [samples] at 16 kHz")
+    caveats: list[str] = Field([], description="Shown beside every accuracy figure")
+
+    @model_validator(mode="after")
+    def _labels_differ(self) -> Self:
+        if len(set(self.labels)) < len(self.labels):
+            raise ValueError("two labels have the same name")
+        return self
+
+    def blobs(self) -> list[Digest]:
+        parts = [part for part in (self.train, self.validation, self.test) if part]
+        digests = [digest for part in parts for digest in (part.audio, part.index)]
+        return digests + ([self.noise] if self.noise else [])

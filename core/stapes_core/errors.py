@@ -1,0 +1,31 @@
+"""Errors that users see, and the types of failure that a job can end in."""
+
+from enum import StrEnum
+
+
+class StapesError(Exception):
+    """Something the user can put right. The message names the cause and is shown as it is."""
+
+
+class NotFoundError(StapesError):
+    """No search, dataset, pick or artifact has the name that was asked for."""
+
+
+class ConflictError(StapesError):
+    """The request is well formed, but the present state does not allow it."""
+
+
+class FailureKind(StrEnum):
+    TOO_LARGE = "too_large"
+    DIVERGED = "diverged"
+    BOARD_FAULT = "board_fault"
+    OUTPUT_MISMATCH = "output_mismatch"
+    WORKER_LOST = "worker_lost"
+
+
+class JobError(StapesError):
+    """A job that ends without figures."""
+
+    def __init__(self, kind: FailureKind, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind

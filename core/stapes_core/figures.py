@@ -1,0 +1,28 @@
+"""What a model costs on the chip, and where each figure came from."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from stapes_core.message import Message
+
+Source = Literal["measured", "modelled"]
+
+
+class Origin(Message):
+    latency: Source
+    energy: Source
+
+
+class Footprint(Message):
+    """Cycles from PCM to logits; flash and RAM of the whole image, stack included."""
+
+    cycles: int = Field(gt=0)
+    flash_bytes: int = Field(gt=0)
+    ram_bytes: int = Field(gt=0)
+
+
+class Measurement(Footprint):
+    latency_ms: float = Field(gt=0)
+    energy_mj: float = Field(gt=0)
+    origin: Origin

@@ -1,0 +1,16 @@
+"""The base of everything that crosses a process boundary or is stored."""
+
+import hashlib
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, StringConstraints
+
+Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+"""The SHA-256 of a file's content, which is also its name in a `BlobStore`."""
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def digest(self) -> Digest:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()

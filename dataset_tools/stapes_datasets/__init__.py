@@ -1,0 +1,1 @@
+"""Read, split and synthesise sets of recordings."""

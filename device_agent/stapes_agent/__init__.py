@@ -1,0 +1,1 @@
+"""Build, flash, check and measure candidates on boards."""

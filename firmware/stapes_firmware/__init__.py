@@ -1,0 +1,1 @@
+"""The C sources, the .tflite compiler, image and host builds, and bundles."""

@@ -1,0 +1,70 @@
+"""Runs the C compiler that the `ziglang` package brings, and keeps what it built."""
+
+import ctypes
+import hashlib
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from importlib import metadata, resources
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+from stapes_core.errors import StapesError
+
+Sources = Mapping[str, str]
+"""File name → text."""
+
+
+class BuildError(StapesError):
+    """The compiler or linker refused; the message holds what it printed."""
+
+
+def zig(*arguments: str, cwd: Path) -> None:
+    program = resources.files("ziglang") / "zig"
+    done = subprocess.run([str(program), *arguments], cwd=cwd, capture_output=True, text=True)
+    if done.returncode:
+        raise BuildError(f"zig {arguments[0]} failed:\n{done.stderr.strip()}")
+
+
+def write_sources(sources: Sources, folder: Path) -> None:
+    for name, text in sources.items():
+        (folder / name).write_text(text, encoding="utf-8")
+
+
+def cached_build(
+    name: str, sources: Sources, flags: Sequence[str], build: Callable[[Path], None]
+) -> Path:
+    """The file `name` that `build` leaves in a folder of `sources`; built once for each input."""
+    inputs = repr((metadata.version("ziglang"), sorted(sources.items()), list(flags)))
+    folder = platformdirs.user_cache_path("stapes") / "builds"
+    target = folder / f"{hashlib.sha256(inputs.encode()).hexdigest()[:32]}-{name}"
+    if not target.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{target}.lock"), tempfile.TemporaryDirectory(dir=folder) as scratch:
+            if not target.exists():
+                write_sources(sources, Path(scratch))
+                build(Path(scratch))
+                (Path(scratch) / name).replace(target)
+    return target
+
+
+def host_library(name: str, sources: Sources) -> ctypes.CDLL:
+    """The `.c` files among `sources`, built for this machine's CPU and loaded."""
+    flags = ["-shared", "-fPIC", "-O3", "-g0", "-mcpu=native"]
+    c_files = [file for file in sources if file.endswith(".c")]
+
+    def build(folder: Path) -> None:
+        zig("cc", *flags, *c_files, "-o", f"{name}.so", cwd=folder)
+
+    return ctypes.CDLL(str(cached_build(f"{name}.so", sources, [*flags, _host_cpu()], build)))
+
+
+@cache
+def _host_cpu() -> str:
+    """Machines may share a home folder, and one's native code may not run on another."""
+    from numpy._core._multiarray_umath import __cpu_features__
+
+    return " ".join(name for name, present in __cpu_features__.items() if present)

@@ -1,0 +1,1 @@
+"""The controller: REST API, search loop, store and leases."""

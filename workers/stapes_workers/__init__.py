@@ -1,0 +1,1 @@
+"""Train, quantise and score one candidate."""
