@@ -29,6 +29,12 @@ def zig(*arguments: str, cwd: Path) -> None:
         raise BuildError(f"zig {arguments[0]} failed:\n{done.stderr.strip()}")
 
 
+def clang(*arguments: str, cwd: Path) -> None:
+    """Clang alone, with no C library. `zig cc` starts slower and keeps a copy of all it builds."""
+    headers = resources.files("ziglang") / "lib" / "include"
+    zig("clang", "-nostdinc", "-isystem", str(headers), *arguments, cwd=cwd)
+
+
 def write_sources(sources: Sources, folder: Path) -> None:
     for name, text in sources.items():
         (folder / name).write_text(text, encoding="utf-8")

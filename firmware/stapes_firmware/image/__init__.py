@@ -1,0 +1,1 @@
+"""The firmware image for the nRF52840."""
