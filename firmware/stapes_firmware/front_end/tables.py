@@ -1,0 +1,76 @@
+"""The front end's constant tables, laid out as `stapes_spectrum.c` reads them.
+
+Each is rounded from floats. A test goes through every table that a spec can ask for and shows
+that no value lies near a tie, so no difference between maths libraries can change one.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stapes_core.front_end import FrontEnd
+
+LOWEST_HZ = 40
+EDGE_STEPS_PER_BIN = 64
+
+_MEL_BREAK_HZ = 700
+_WINDOW_ONE = 1 << 14
+_TWIDDLE_ONE = (1 << 15) - 1
+_LAST_TWIDDLE_ONE = 24576
+
+
+@dataclass(frozen=True)
+class FftTables:
+    """In the order of `stapes_fft_tables_t`."""
+
+    window: NDArray[np.uint32]
+    twiddles: NDArray[np.uint32]
+    last_twiddles: NDArray[np.uint32]
+    last_bins: NDArray[np.uint8]
+
+
+@cache
+def fft_tables(fft_size: int) -> FftTables:
+    rising = _WINDOW_ONE * np.sin(np.pi * np.arange(fft_size // 2) / fft_size) ** 2
+    frequencies = _slot_frequencies(fft_size // 8)
+    turns = np.exp(0.5j * np.pi * np.outer(frequencies, (1, 2, 3)))
+    middle = _TWIDDLE_ONE * turns[: fft_size // 32 - 1].ravel()
+    last = _LAST_TWIDDLE_ONE * turns.ravel()
+    return FftTables(
+        window=_pairs(rising[: fft_size // 4], rising[fft_size // 4 :]),
+        twiddles=_pairs(middle.real, middle.imag),
+        last_twiddles=_pairs(last.real, last.imag),
+        last_bins=(frequencies * (fft_size // 4)).astype(np.uint8),
+    )
+
+
+def mel_edges(spec: FrontEnd) -> NDArray[np.uint16]:
+    """The triangles' corners, in 64ths of a bin: even on HTK's mel scale, up to Nyquist.
+
+    Where that would put them less than a bin apart, and leave bands empty, they are a bin apart.
+    """
+    bin_hz = spec.sample_rate_hz / spec.fft_size
+    corners = spec.mel_bands + 2
+    span_hz = np.array([LOWEST_HZ, spec.sample_rate_hz / 2]) + _MEL_BREAK_HZ
+    mel = (np.geomspace(span_hz[0], span_hz[1], corners) - _MEL_BREAK_HZ) / bin_hz
+    least_gap = min(1.0, (mel[-1] - mel[0]) / (corners - 1))
+    edges = np.maximum(mel, mel[0] + least_gap * np.arange(corners))
+    return _nearest(edges * EDGE_STEPS_PER_BIN).astype(np.uint16)
+
+
+def _slot_frequencies(slots: int) -> NDArray[np.float64]:
+    """Cycles a sample for slots 1 and up; all are exact in binary."""
+    frequencies = [0, 1 / 4, 1 / 8, 5 / 8]
+    for slot in range(4, slots):
+        frequencies.append((frequencies[slot // 4] + slot % 4) / 4)
+    return np.array(frequencies[1:])
+
+
+def _pairs(low: NDArray[np.float64], high: NDArray[np.float64]) -> NDArray[np.uint32]:
+    return (_nearest(low) & 0xFFFF | _nearest(high) << 16).astype(np.uint32)
+
+
+def _nearest(values: NDArray[np.float64]) -> NDArray[np.int64]:
+    return np.rint(values).astype(np.int64)
