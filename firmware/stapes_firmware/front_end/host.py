@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from stapes_core.errors import StapesError
 from stapes_core.front_end import FrontEnd
 from stapes_firmware.front_end.sources import front_end_sources, read_c
-from stapes_firmware.front_end.tables import fft_tables, mel_edges
+from stapes_firmware.front_end.tables import fft_tables, hop_samples, mel_edges
 from stapes_firmware.toolchain import host_library
 
 
@@ -36,7 +36,7 @@ def log_mel(spec: FrontEnd, pcm: NDArray[np.int16]) -> NDArray[np.int8]:
         tuple(table.ctypes.data for table in vars(fft_tables(spec.fft_size)).values()),
         edges.ctypes.data,
         spec.fft_size,
-        min(spec.hop_samples, spec.clip_samples),  # the same frames, and it fits 32 bits
+        hop_samples(spec),
         spec.mel_bands,
     )
     levels = np.empty((len(pcm), spec.frames, spec.mel_bands), np.int8)

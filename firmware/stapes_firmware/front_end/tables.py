@@ -60,6 +60,11 @@ def mel_edges(spec: FrontEnd) -> NDArray[np.uint16]:
     return _nearest(edges * EDGE_STEPS_PER_BIN).astype(np.uint16)
 
 
+def hop_samples(spec: FrontEnd) -> int:
+    """A hop that gives the spec's frames and is sure to fit a C integer."""
+    return min(spec.hop_samples, spec.clip_samples)
+
+
 def _slot_frequencies(slots: int) -> NDArray[np.float64]:
     """Cycles a sample for slots 1 and up; all are exact in binary."""
     frequencies = [0, 1 / 4, 1 / 8, 5 / 8]
