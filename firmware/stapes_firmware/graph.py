@@ -1,11 +1,22 @@
 """An int8 network as plain data: what a `.tflite` file holds, and what the compiler reads."""
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+from stapes_core.errors import StapesError
+
+MAX_OPS = 1024
+MAX_TENSOR_VALUES = 1 << 24
+MAX_WINDOW_SPAN = 1 << 15  # along one axis, dilation included; also the largest stride
+
+
+class ModelError(StapesError):
+    """A model that is damaged, or uses what the compiler does not support."""
 
 
 class OpKind(StrEnum):
@@ -20,6 +31,10 @@ class OpKind(StrEnum):
     RESHAPE = "RESHAPE"
 
 
+WEIGHTED = (OpKind.CONV_2D, OpKind.DEPTHWISE_CONV_2D, OpKind.FULLY_CONNECTED)
+POOLS = (OpKind.AVERAGE_POOL_2D, OpKind.MAX_POOL_2D)
+
+
 @dataclass(frozen=True, eq=False)
 class Tensor:
     """real = scale · (q − zero point). Layouts are TensorFlow Lite's; activations are NHWC."""
@@ -28,6 +43,10 @@ class Tensor:
     scales: NDArray[np.float32]  # one, or one for each output channel of a weight or bias
     zero_point: int = 0
     data: NDArray[np.int8] | NDArray[np.int32] | None = None  # None for an activation
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +60,140 @@ class Op:
     dilation: tuple[int, int] = (1, 1)
     pool_size: tuple[int, int] = (1, 1)
 
+    @property
+    def sources(self) -> tuple[Tensor, ...]:
+        """The inputs that are computed, not stored."""
+        return self.inputs if self.kind is OpKind.ADD else self.inputs[:1]
+
+    @property
+    def kernel_size(self) -> tuple[int, int]:
+        if self.kind in (OpKind.CONV_2D, OpKind.DEPTHWISE_CONV_2D):
+            return self.inputs[1].shape[1], self.inputs[1].shape[2]
+        return self.pool_size
+
+    @property
+    def macs(self) -> int:
+        """Multiply-accumulates, those on padding included."""
+        if self.kind not in WEIGHTED:
+            return 0
+        return self.output.size // self.output.shape[-1] * self.inputs[1].size
+
 
 @dataclass(frozen=True, eq=False)
 class Graph:
     input: Tensor
     ops: tuple[Op, ...]  # in the order that they run
     output: Tensor
+
+
+def output_length(length: int, taps: int, stride: int, dilation: int, padding: str) -> int:
+    """How many windows fit along one axis."""
+    span = 1 if padding == "same" else (taps - 1) * dilation + 1
+    return (length - span) // stride + 1
+
+
+def check_graph(graph: Graph) -> None:
+    """Raises `ModelError` unless every kernel can trust the shapes and scales that it is given."""
+    _require(len(graph.ops) <= MAX_OPS, f"the model has more than {MAX_OPS} operators")
+    _check_activation(graph.input)
+    computed = {graph.input}
+    for index, op in enumerate(graph.ops):
+        try:
+            _check_op(op, computed)
+        except ModelError as error:
+            raise ModelError(f"operator {index} ({op.kind}): {error}") from None
+        computed.add(op.output)
+    _require(graph.output in computed, "no operator computes the model's output")
+
+
+def _require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ModelError(problem)
+
+
+def _check_tensor(tensor: Tensor) -> None:
+    _require(min(tensor.shape, default=0) > 0, "a tensor is empty or has no fixed shape")
+    _require(tensor.size <= MAX_TENSOR_VALUES, f"a tensor has over {MAX_TENSOR_VALUES} values")
+    scales = tensor.scales
+    _require(
+        scales.size and scales.min() >= 0 and scales.max() < math.inf,
+        "a scale is missing, negative or not a finite number",
+    )
+
+
+def _check_activation(tensor: Tensor) -> None:
+    _check_tensor(tensor)
+    _require(tensor.data is None, "a constant stands where only a computed tensor is supported")
+    _require(tensor.scales.size == 1 and tensor.scales[0], "an activation needs one scale above 0")
+    _require(-128 <= tensor.zero_point <= 127, "a zero point is outside the int8 range")
+
+
+def _check_op(op: Op, computed: set[Tensor]) -> None:
+    count = 3 if op.kind in WEIGHTED else 2 if op.kind is OpKind.ADD else 1
+    _require(len(op.inputs) == count, f"it has {len(op.inputs)} inputs, not {count}")
+    for source in op.sources:
+        _require(source.data is None, "a constant operand is not supported")
+        _require(source in computed, "it reads a tensor that nothing has computed")
+    _require(op.output not in computed, "its output was computed before")
+    _check_activation(op.output)
+    source = op.inputs[0]
+    if op.kind in WEIGHTED:
+        _check_weights(op)
+    if op.kind is OpKind.RESHAPE:
+        _require(source.size == op.output.size, "it changes the number of values")
+    elif op.kind is OpKind.ADD:
+        _require(
+            source.shape == op.inputs[1].shape == op.output.shape,
+            "its shapes differ, and broadcasting is not supported",
+        )
+    elif op.kind is OpKind.FULLY_CONNECTED:
+        units, depth = op.inputs[1].shape
+        _require(source.size * units == op.output.size * depth, "its weights don't fit its input")
+    else:
+        _check_window(op)
+
+
+def _check_weights(op: Op) -> None:
+    _, weights, bias = op.inputs
+    _check_tensor(weights)
+    for tensor, dtype in ((weights, np.int8), (bias, np.int32)):
+        data = tensor.data
+        _require(
+            data is not None and data.dtype == dtype and data.size == tensor.size,
+            "its weights must be int8 constants and its bias int32 constants",
+        )
+    rank = 2 if op.kind is OpKind.FULLY_CONNECTED else 4
+    _require(len(weights.shape) == rank, f"its weights must have {rank} dimensions")
+    _require(weights.zero_point == 0, "its weights have a zero point other than 0")
+    channels = weights.shape[3 if op.kind is OpKind.DEPTHWISE_CONV_2D else 0]
+    _require(
+        channels == op.output.shape[-1] == bias.size and weights.scales.size in (1, channels),
+        "its weights, scales, bias and output differ in their number of channels",
+    )
+
+
+def _check_window(op: Op) -> None:
+    source, output = op.inputs[0].shape, op.output.shape
+    _require(len(source) == len(output) == 4, "its input and output must have 4 dimensions")
+    _require(source[0] == output[0] == 1, "only a batch of 1 is supported")
+    for axis, (taps, stride, dilation) in enumerate(
+        zip(op.kernel_size, op.stride, op.dilation, strict=True), start=1
+    ):
+        _require(
+            min(taps, stride, dilation) > 0 and max(taps * dilation, stride) <= MAX_WINDOW_SPAN,
+            f"its window and stride must be 1 to {MAX_WINDOW_SPAN} long",
+        )
+        _require(
+            output[axis] == output_length(source[axis], taps, stride, dilation, op.padding),
+            "its output's shape does not follow from its input, window and stride",
+        )
+    if op.kind is OpKind.CONV_2D:
+        _require(op.inputs[1].shape[3] == source[3], "grouped convolution is not supported")
+    elif op.kind is OpKind.DEPTHWISE_CONV_2D:
+        _require(
+            op.inputs[1].shape[0] == 1 and output[3] % source[3] == 0,
+            "its weights don't fit its input",
+        )
+    else:
+        _require(source[3] == output[3], "it changes the number of channels")
+        _require(op.dilation == (1, 1), "a pool can't be dilated")
