@@ -1,0 +1,118 @@
+"""Opens a source, and picks the layout that reads it."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from stapes_core.errors import StapesError
+from stapes_datasets.files import File, Tree, open_tree
+from stapes_datasets.inspection import PartName, Skipped
+from stapes_datasets.layouts.listing import Listing
+from stapes_datasets.layouts.manifest import (
+    MANIFEST_SUFFIXES,
+    find_manifests,
+    parse_manifest,
+    read_manifests,
+)
+from stapes_datasets.layouts.names import read_names
+from stapes_datasets.layouts.pattern import read_pattern
+from stapes_datasets.text import caseless, name_key, printable, usual_spellings
+
+_NOISE_FOLDER = "_background_noise_"
+_LIST_FILES: dict[str, PartName] = {"validation_list.txt": "validation", "testing_list.txt": "test"}
+
+
+@contextmanager
+def open_listing(
+    source: Path, pattern: str | None = None, known_labels: Sequence[str] = ()
+) -> Iterator[Listing]:
+    """The listing's files can be opened until the block ends."""
+    if not source.exists():
+        raise StapesError(f"{source} does not exist.")
+    if source.is_file() and source.suffix.lower() in (*MANIFEST_SUFFIXES, ".txt"):
+        if pattern:
+            raise StapesError("A pattern is for a folder or a zip; a manifest has its own labels.")
+        yield _unify_spellings(_read_named_manifest(source), known_labels)
+        return
+    with open_tree(source) as tree:
+        if not any(file.is_audio and not _is_noise(file) for file in tree.files):
+            raise StapesError(f"{source} holds no audio clips (WAV, FLAC, Ogg, MP3 or M4A).")
+        yield _unify_spellings(_read_tree(tree, pattern, known_labels), known_labels)
+
+
+def _read_named_manifest(source: Path) -> Listing:
+    manifest = parse_manifest(File(printable(source.name), str(source)))
+    if not manifest:
+        raise StapesError(
+            f"{source} has no header row with columns for the path and the label, "
+            "such as path,label,speaker."
+        )
+    listing = read_manifests([manifest], Tree("", source.parent), walked=False)
+    listing.name = printable(source.stem)
+    return listing
+
+
+def _read_tree(tree: Tree, pattern: str | None, known_labels: Sequence[str]) -> Listing:
+    noise = [file for file in tree.files if file.is_audio and _is_noise(file)]
+    clips = [file for file in tree.files if file.is_audio and not _is_noise(file)]
+    manifests = [] if pattern else find_manifests(tree)
+    if manifests:
+        listing = read_manifests(manifests, tree, walked=True)
+    elif pattern:
+        listing = read_pattern(clips, pattern)
+    else:
+        listing = read_names(clips, tree.name, known_labels)
+    lists = [file for file in tree.files if file.base_name.lower() in _LIST_FILES]
+    if not any(entry.part for entry in listing.entries):
+        for file in lists:
+            _apply_list(file, listing)
+    labelled = {entry.file for entry in listing.entries}
+    used = labelled | {*lists, *(manifest.file for manifest in manifests)}
+    listing.noise = [file for file in noise if file not in labelled]
+    noise_names = {file.name for file in listing.noise}
+    listing.skipped = [item for item in listing.skipped if item.path not in noise_names]
+    listing.skipped += tree.skipped
+    listing.skipped += [
+        Skipped(path=file.name, reason=_why_not_used(file))
+        for file in tree.files
+        if not file.is_audio and file not in used
+    ]
+    listing.name = tree.name
+    return listing
+
+
+def _why_not_used(file: File) -> str:
+    is_table = file.name.lower().endswith(MANIFEST_SUFFIXES)
+    return (
+        "not used as a manifest, which needs a path and a label column"
+        if is_table
+        else "not an audio file"
+    )
+
+
+def _is_noise(file: File) -> bool:
+    return _NOISE_FOLDER in file.name.lower().split("/")[:-1]
+
+
+def _apply_list(file: File, listing: Listing) -> None:
+    """Speech Commands lists its validation and test clips; the rest are for training."""
+
+    def key(path: str) -> str:  # no suffix, so that a set converted to FLAC keeps its split
+        return caseless(posixpath.normpath(path)).rsplit(".", 1)[0]
+
+    lines = (line.strip().replace("\\", "/") for line in file.read_text().splitlines())
+    listed = {key(posixpath.join(*file.folders, line)) for line in lines if line}
+    for entry in listing.entries:
+        if key(entry.file.name) in listed and entry.part != "test":
+            entry.part = _LIST_FILES[file.base_name.lower()]
+
+
+def _unify_spellings(listing: Listing, known_labels: Sequence[str]) -> Listing:
+    known = {name_key(label): label for label in known_labels}
+    labels = usual_spellings(entry.label for entry in listing.entries)
+    speakers = usual_spellings(entry.speaker for entry in listing.entries if entry.speaker)
+    for entry in listing.entries:
+        entry.label = known.get(name_key(entry.label), labels[entry.label].strip() or entry.label)
+        entry.speaker = speakers[entry.speaker] if entry.speaker else None
+    return listing

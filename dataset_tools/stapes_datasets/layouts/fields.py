@@ -1,0 +1,201 @@
+"""File names cut into fields and lined up as columns."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Literal
+
+from stapes_datasets.layouts.vocabulary import (
+    CONDITIONS,
+    COUNTER_TAGS,
+    GIVEN_NAMES,
+    LABELS,
+    SPEAKER_TAGS,
+)
+from stapes_datasets.text import name_key, some_of
+
+Kind = Literal["word", "letter", "number", "code", "speaker tag", "counter tag"]
+
+_DATE = r"(?:19|20)\d\d[-_.]?(?:0[1-9]|1[0-2])[-_.]?(?:0[1-9]|[12]\d|3[01])"
+_LOCAL_DATE = r"[0-3]?\d[-.][0-3]?\d[-.]20\d\d"
+_TIME = r"(?:[-_ T]| at )?[0-2]?\d[-_.:h]?[0-5]\d[-_.:m]?[0-5]\d"
+_TIMESTAMP = re.compile(rf"(?<!\d)(?:{_DATE}|{_LOCAL_DATE})(?:{_TIME})?(?!\d)")
+_COPY_MARK = re.compile(r"(?:\s*\(\d+\)|[-_ ]+\(?copy\)?(?: \d+)?)+$", re.IGNORECASE)
+_SEPARATORS = re.compile(r"[\s_\-.,+#()\[\]–—]+")
+_HASH = re.compile(r"(?=.*\d)[0-9a-f]{8,}", re.IGNORECASE)
+_TAGGED = re.compile(r"(\D+?)[\s_-]?(\d+)")
+
+
+@lru_cache(maxsize=1 << 16)
+def kind_of(value: str) -> Kind:
+    key = name_key(value)
+    if key.isdecimal():
+        return "number"
+    if _TIMESTAMP.fullmatch(value):
+        return "counter tag"
+    if tagged := _TAGGED.fullmatch(key):
+        if tagged[1] in SPEAKER_TAGS:
+            return "speaker tag"
+        if tagged[1] in COUNTER_TAGS:
+            return "counter tag"
+        if len(tagged[1]) == 1 and tagged[1].isascii():
+            return "number"
+    if any(character.isdecimal() for character in key):
+        return "code"
+    return "letter" if len(key) == 1 and key.isascii() else "word"
+
+
+@dataclass
+class Column:
+    """One folder level or one field of the names, with a value for each file that has it."""
+
+    place: str
+    values: Sequence[str | None]
+    is_folder: bool = False
+
+    @cached_property
+    def keys(self) -> list[str | None]:
+        return [value and name_key(value) for value in self.values]
+
+    @cached_property
+    def distinct(self) -> set[str]:
+        return {key for key in self.keys if key}
+
+    @cached_property
+    def kind(self) -> Kind:
+        kinds = Counter(kind_of(value) for value in self.values if value)
+        return kinds.most_common(1)[0][0]
+
+    @property
+    def description(self) -> str:
+        return f"{self.place} ({some_of(filter(None, self.values), 3)})"
+
+    def share_in(self, *vocabularies: frozenset[str]) -> float:
+        """The share of its distinct values that have a word from one of these."""
+        known = frozenset().union(*vocabularies)
+        return sum(not known.isdisjoint(key.split()) for key in self.distinct) / len(self.distinct)
+
+    @cached_property
+    def numbers(self) -> list[int]:
+        """Its distinct values as numbers, with A as 1."""
+        if self.kind == "letter":
+            return sorted(ord(key) - ord("a") + 1 for key in self.distinct if len(key) == 1)
+        found = (re.search(r"\d+", key) for key in self.distinct)
+        return sorted({int(match[0][:30]) for match in found if match})
+
+    @property
+    def counts_up(self) -> bool:
+        """Whether it could be a take number or a running counter, a few files deleted."""
+        if self.kind == "counter tag":
+            return True
+        return self.kind in ("number", "letter") and self.numbers[-1] <= 3 * len(self.numbers)
+
+    @property
+    def is_incidental(self) -> bool:
+        """Whether it names sessions, takes or conditions."""
+        if self.kind == "speaker tag":
+            return False
+        return self.kind == "counter tag" or self.share_in(CONDITIONS, COUNTER_TAGS) > 0.5
+
+    @cached_property
+    def label_evidence(self) -> int:
+        """Above zero if its values look like labels, and below if they look like speakers."""
+        if self.kind == "speaker tag" or self.share_in(SPEAKER_TAGS) > 0.5:
+            return -2
+        if self.kind == "number":  # digits to be recognised have a 0; people are 01, 02 or m1, f1
+            plain = all(value.isdecimal() and value[0] != "0" for value in self._nonzero_values())
+            return -1 if not plain else int(self.numbers[0] == 0)
+        lead = self.share_in(LABELS) - self.share_in(GIVEN_NAMES)
+        return 2 if lead > 0.25 else -2 if lead < -0.25 else 0
+
+    def _nonzero_values(self) -> set[str]:
+        return {value for value in self.values if value and value != "0"}
+
+    def spread_over(self, other: "Column") -> float:
+        """The share of files whose value here occurs with more than one value of `other`."""
+        partners = defaultdict(set)
+        for key, partner in zip(self.keys, other.keys, strict=True):
+            if key and partner:
+                partners[key].add(partner)
+        present = [key for key in self.keys if key in partners]
+        return sum(len(partners[key]) > 1 for key in present) / max(len(present), 1)
+
+    def determines(self, other: "Column") -> bool:
+        return self.spread_over(other) < 0.05
+
+
+def tokens(stem: str) -> list[str]:
+    """The finest fields of a name: `alice01` has two, but `spk_03` and `m01` are one each."""
+    result: list[str] = []
+    for piece in _separated(stem):
+        parts = [piece] if _HASH.fullmatch(piece) else re.findall(r"\d+|\D+", piece)
+        for index, part in enumerate(parts):
+            tag = name_key(result[-1]) if result and part.isdecimal() else ""
+            glued_letter = index > 0 and len(tag) == 1 and tag.isascii()
+            if glued_letter or (len(tag) > 1 and (tag in SPEAKER_TAGS or tag in COUNTER_TAGS)):
+                result[-1] += part
+            else:
+                result.append(part)
+    return result
+
+
+def name_columns(stems: Sequence[str]) -> list[Column]:
+    """The fields in which the names differ, cut in whichever way suits most of them."""
+    stems = [_TIMESTAMP.sub("", _COPY_MARK.sub("", stem)) for stem in stems]
+    cutters: list[Callable[[str], list[str]]] = [tokens, _separated]
+    cutters += [_cutter(mark) for mark in "_-." if all(mark in stem for stem in stems)]
+    rows: list[list[str]] = []
+    most_agreeing = -1
+    for cutter in cutters:
+        cut = [cutter(stem) for stem in stems]
+        width, agreeing = Counter(map(len, cut)).most_common(1)[0]
+        if agreeing > most_agreeing and (width > 1 or not rows):
+            rows, most_agreeing = cut, agreeing
+        if most_agreeing == len(stems):
+            break
+    columns = [
+        Column(f"field {index + 1} of the file names", values)
+        for index, values in enumerate(zip(*_aligned(rows), strict=True))
+    ]
+    return [column for column in columns if len(column.distinct) > 1]
+
+
+def _separated(stem: str) -> list[str]:
+    return [piece for piece in _SEPARATORS.split(stem) if piece]
+
+
+def _cutter(mark: str) -> Callable[[str], list[str]]:
+    return lambda stem: [piece.strip() for piece in stem.split(mark) if piece.strip()]
+
+
+def _aligned(rows: list[list[str]]) -> list[Sequence[str | None]]:
+    """Rows of one width. In a longer name (`mary_ann_1`), one field takes several tokens."""
+    widths = Counter(len(row) for row in rows if row)
+    if not widths:
+        return []
+    common = [width for width, count in widths.items() if count >= max(2, 0.04 * len(rows))]
+    width = min(common or widths)
+    regular = [row for row in rows if len(row) == width]
+    seen = [{name_key(row[index]) for row in regular} for index in range(width)]
+    kinds = [{kind_of(row[index]) for row in regular} for index in range(width)]
+
+    def familiarity(row: list[str]) -> int:
+        return sum(
+            (kind_of(value) in kinds[index])
+            + (name_key(value) in seen[index]) * (4 if kind_of(value) == "word" else 1)
+            for index, value in enumerate(row)
+        )
+
+    def fitted(row: list[str]) -> Sequence[str | None]:
+        extra = len(row) - width
+        if extra <= 0:
+            return [None] * width if extra else row
+        options = (
+            [*row[:at], " ".join(row[at : at + extra + 1]), *row[at + extra + 1 :]]
+            for at in range(width)
+        )
+        return max(options, key=familiarity)
+
+    return [fitted(row) for row in rows]

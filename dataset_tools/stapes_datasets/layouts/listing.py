@@ -1,0 +1,33 @@
+"""What every layout yields: files with their labels, before any audio is read."""
+
+from dataclasses import dataclass, field
+
+from stapes_datasets.files import File
+from stapes_datasets.inspection import PartName, Skipped, SpeakerKind
+
+
+@dataclass(slots=True)
+class Entry:
+    file: File
+    label: str
+    speaker: str | None = None
+    """Or source recording."""
+    part: PartName | None = None
+
+
+@dataclass
+class Speakers:
+    kind: SpeakerKind
+    reason: str
+    doubt: str | None = None
+    """A caveat, where the names allow another reading."""
+
+
+@dataclass
+class Listing:
+    layout: str
+    entries: list[Entry]
+    speakers: Speakers
+    skipped: list[Skipped] = field(default_factory=list)
+    noise: list[File] = field(default_factory=list)
+    name: str = ""

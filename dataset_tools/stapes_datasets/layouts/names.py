@@ -1,0 +1,216 @@
+"""Labels, speakers and a user's split from the folders and file names alone."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stapes_core.errors import StapesError
+from stapes_datasets.files import File
+from stapes_datasets.inspection import PartName, Skipped
+from stapes_datasets.layouts.fields import Column, name_columns
+from stapes_datasets.layouts.listing import Entry, Listing, Speakers
+from stapes_datasets.layouts.speakers import assign_speakers
+from stapes_datasets.layouts.vocabulary import part_named
+from stapes_datasets.text import name_key
+
+_SPOKEN_100_FOLDER = re.compile(r"\w+ numbers")
+
+
+@dataclass
+class Placed:
+    """A file with its folders, less the one that names its part of the split."""
+
+    file: File
+    folders: list[str]
+    part: PartName | None = None
+
+
+def read_names(files: Sequence[File], root_name: str, known_labels: Sequence[str]) -> Listing:
+    if listing := _read_spoken_100(files, root_name):
+        return listing
+    placed = take_split_folders(files)
+    depths = Counter(len(item.folders) for item in placed if item.part != "test" or item.folders)
+    depth = max(depths, key=lambda depth: (depths[depth], depth), default=0)
+    regular = [item for item in placed if len(item.folders) >= depth]
+    wrappers = 0
+    while wrappers < depth and len({name_key(i.folders[wrappers]) for i in regular}) == 1:
+        wrappers += 1
+    prefix = regular[0].folders[:wrappers]
+    inside = [i for i in placed if _keys(i.folders[:wrappers]) == _keys(prefix)]
+    levels = [_folder_column(inside, level) for level in range(wrappers, depth)]
+    fields = name_columns([item.file.stem for item in inside])
+    known = frozenset(map(name_key, known_labels))
+    only_label = prefix[-1] if prefix else root_name
+    labels = _choose_labels(levels, fields, known, only_label, inside)
+
+    kept = [index for index, label in enumerate(labels.values) if label]
+    entries = [Entry(inside[i].file, labels.values[i] or "", part=inside[i].part) for i in kept]
+
+    def others(columns: list[Column]) -> list[Column]:
+        narrowed = (
+            Column(column.place, [column.values[index] for index in kept], column.is_folder)
+            for column in columns
+            if not column.determines(labels) or len(column.distinct) > len(labels.distinct)
+        )
+        return [column for column in narrowed if len(column.distinct) > 1]
+
+    speakers = assign_speakers(
+        entries, others(levels), None if labels.is_folder else others(fields)
+    )
+    labelled = {entry.file for entry in entries}
+    reason = "outside the label folders" if labels.is_folder else "not named like the other files"
+    skipped = [Skipped(path=file.name, reason=reason) for file in files if file not in labelled]
+    layout = "a folder for each label" if labels.is_folder else f"labels in {labels.place}"
+    return Listing(layout, entries, speakers, skipped)
+
+
+def take_split_folders(files: Sequence[File]) -> list[Placed]:
+    """Finds a level of train, validation and test folders. One label named `test` is not one."""
+    placed = [Placed(file, file.folders) for file in files]
+    for level in range(max(len(item.folders) for item in placed)):
+        deep = [item for item in placed if len(item.folders) > level]
+        parts = {name: part_named(name) for name in {item.folders[level] for item in deep}}
+        in_parts = [item for item in deep if parts[item.folders[level]]]
+        if len(in_parts) >= 0.8 * len(placed) and len(set(parts.values()) - {None}) > 1:
+            for item in in_parts:
+                item.part = parts[item.folders.pop(level)]
+            break
+    return placed
+
+
+def _keys(names: Sequence[str]) -> list[str]:
+    return [name_key(name) for name in names]
+
+
+def _folder_column(placed: list[Placed], level: int) -> Column:
+    values = [item.folders[level] if level < len(item.folders) else None for item in placed]
+    return Column("the folder names", values, is_folder=True)
+
+
+def _read_spoken_100(files: Sequence[File], root_name: str) -> Listing | None:
+    """`<language>_numbers/<speaker>/<number>.wav`, where a bare number is not a counter."""
+    entries, skipped = [], []
+    for file in files:
+        language, speaker = ["", root_name, *file.folders][-2:]
+        if file.stem.isdecimal() and _SPOKEN_100_FOLDER.fullmatch(name_key(language)):
+            entries.append(Entry(file, str(int(file.stem)), speaker))
+        else:
+            skipped.append(Skipped(path=file.name, reason="not named like the other files"))
+    folders = Column("", [entry.speaker for entry in entries])
+    if len(entries) <= len(skipped) or folders.kind != "word" or folders.label_evidence > 0:
+        return None
+    speakers = Speakers("speakers", "the folders within each language")
+    return Listing("SpokeN-100: the file's name is its label", entries, speakers, skipped)
+
+
+def _choose_labels(
+    levels: list[Column],
+    fields: list[Column],
+    known: frozenset[str],
+    only_label: str,
+    placed: list[Placed],
+) -> Column:
+    levels = [level for level in levels if len(level.distinct) > 1]
+    single = Column("the folder names", [only_label] * len(placed), is_folder=True)
+    if known and (match := _column_of_known_labels(levels, fields, single, known)):
+        return match
+    telling = [level for level in levels if level.label_evidence > 0 or not level.is_incidental]
+    content = _without_takes(fields)
+    if len(telling) > 1:
+        return _choose_among(telling, placed)
+    # Folders are the labels unless they plainly are not, and the names plainly hold them.
+    folder_evidence = telling[0].label_evidence if telling else -2
+    best_field = max((field.label_evidence for field in content), default=-2)
+    if levels and (best_field < 1 or folder_evidence > 0 or best_field - folder_evidence < 2):
+        if folder_evidence < 0 and telling and telling[0].kind == "speaker tag" and content:
+            return _choose_among(content, placed)
+        return (telling or levels)[-1]
+    if not content or (not levels and _is_one_label_folder(only_label, content)):
+        return single
+    return _choose_among(content, placed)
+
+
+def _column_of_known_labels(
+    levels: list[Column], fields: list[Column], single: Column, known: frozenset[str]
+) -> Column | None:
+    """A bundle's labels settle it, even for a set with one label or a single speaker."""
+    for column in (*levels, single, *_without_takes(fields)):
+        if len(column.distinct & known) > len(column.distinct) / 2 and (
+            column.kind != "number" or column is single
+        ):
+            return column
+    return None
+
+
+def _is_one_label_folder(folder: str, content: list[Column]) -> bool:
+    """`yes/alice_1.wav` with no other folder has one label; the speakers are not labels."""
+    if all(column.label_evidence < 0 for column in content):
+        return True
+    named_as_label = Column("", [folder]).label_evidence >= 2
+    return named_as_label and all(column.label_evidence <= 0 for column in content)
+
+
+def _without_takes(fields: list[Column]) -> list[Column]:
+    content = [
+        field
+        for field in fields
+        if (field.label_evidence >= 2 or not field.is_incidental)
+        and len(field.distinct) <= max(len(field.values) / 2, 2 * (field.kind == "word"))
+    ]
+    if content and content[-1] is fields[-1] and content[-1].kind in ("number", "letter"):
+        content.pop()
+    return content
+
+
+def _choose_among(columns: list[Column], placed: list[Placed]) -> Column:
+    """The labels, among several fields or several folder levels."""
+    if len(columns) == 1:
+        return columns[0]
+    if not columns[0].is_folder:
+        words = [c for c in columns if c.kind == "word" and c.label_evidence >= 0]
+        has_speaker = any(column.label_evidence <= -2 for column in columns)
+        if len(words) > 1 and (has_speaker or all(word.label_evidence > 0 for word in words)):
+            rows = zip(*(word.values for word in words), strict=True)
+            phrases = [" ".join(filter(None, row)) or None for row in rows]
+            return Column("the words of the file names", phrases)
+        if len(words) > 2:
+            raise _ambiguous(words, placed)
+    best, second = sorted(columns, key=lambda column: -column.label_evidence)[:2]
+    if best.label_evidence > second.label_evidence and (
+        best.label_evidence > 0 or second.label_evidence <= -2 or best.kind == "word"
+    ):
+        return best
+    first = columns[0]
+    if all(c.determines(first) and len(c.distinct) > len(first.distinct) for c in columns[1:]):
+        return columns[-1] if columns[-1].label_evidence > 0 else first
+    raise _ambiguous([column for column in columns if column in (best, second)], placed)
+
+
+def _ambiguous(columns: list[Column], placed: list[Placed]) -> StapesError:
+    first, second = columns[0], columns[-1]
+    row = next(i for i, value in enumerate(first.values) if value and second.values[i])
+    file = placed[row].file
+
+    def pattern(roles: tuple[str, str]) -> str:
+        rest = file.name.rpartition("/")[0] + "/" if first.is_folder else file.stem
+        result = ""
+        for column, role in zip((first, second), roles, strict=True):
+            value = r"[\W_]*".join(map(re.escape, (column.values[row] or "").split()))
+            edge = "[^/]" if first.is_folder else r"[^\W_]"
+            match = re.search(rf"(?<!{edge}){value}(?!{edge})", rest) or re.search(value, rest)
+            start, end = match.span() if match else (0, 0)
+            result += _wildcards(rest[:start]) + f"{{{role}}}"
+            rest = rest[end:]
+        result += _wildcards(rest)
+        return re.sub(r"^(\*/)+", "", result) + "*" if first.is_folder else result
+
+    return StapesError(
+        f"In {file.name}, the label could be {first.values[row]!r} or {second.values[row]!r}. "
+        f"Say which with --pattern '{pattern(('label', 'speaker'))}' "
+        f"or --pattern '{pattern(('speaker', 'label'))}'."
+    )
+
+
+def _wildcards(text: str) -> str:
+    return re.sub(r"[^/]+" if "/" in text else r"[^\s_.-]+", "*", text)

@@ -1,0 +1,84 @@
+"""Labels and speakers where the user's `--pattern` says they are."""
+
+import re
+from collections.abc import Sequence
+
+from stapes_core.errors import StapesError
+from stapes_datasets.files import AUDIO_SUFFIXES, File
+from stapes_datasets.inspection import Skipped
+from stapes_datasets.layouts.listing import Entry, Listing, Speakers
+from stapes_datasets.layouts.names import take_split_folders
+from stapes_datasets.layouts.vocabulary import part_named
+from stapes_datasets.text import printable
+
+MAX_WILDCARDS = 12
+_ROLES = ("label", "speaker", "recording", "split")
+_PIECES = re.compile(r"(\{[^{}/]*\}|\*+)")
+_NUMBERED = ("take", "index", "number", "n")
+
+
+def read_pattern(files: Sequence[File], pattern: str) -> Listing:
+    """The pattern matches the end of a path, so wrapper folders and the suffix may be left out."""
+    levels = _compile(pattern)
+    roles = {role for level in levels for role in level.groupindex}
+    entries, skipped = [], []
+    for item in take_split_folders(files):
+        file = item.file
+        found = _match(levels, [*file.folders, file.stem]) or _match(
+            levels, [*item.folders, file.stem]
+        )
+        if not found:
+            skipped.append(Skipped(path=file.name, reason="it does not match the pattern"))
+            continue
+        part = part_named(found["split"]) if "split" in found else item.part
+        if "split" in found and not part:
+            raise StapesError(f"In {file.name}, {found['split']!r} is not train, val or test.")
+        speaker = found.get("speaker") or found.get("recording")
+        entries.append(Entry(file, found["label"], speaker, part))
+    if not entries:
+        raise StapesError(f"No file matches the pattern {pattern!r}. One is {files[0].name}.")
+    if "speaker" in roles or "recording" in roles:
+        speakers = Speakers("speakers" if "speaker" in roles else "recordings", "the pattern")
+    else:
+        speakers = Speakers("unknown", "the pattern has no {speaker}")
+    return Listing(f"the pattern {printable(pattern)}", entries, speakers, skipped)
+
+
+def _compile(pattern: str) -> list[re.Pattern[str]]:
+    """One expression for each folder level, and the last for the file's name."""
+    text = printable(pattern.replace("\\", "/")).removeprefix("./").removeprefix("**/")
+    body, dot, suffix = text.rpartition(".")
+    if dot and (suffix in ("*", "{ext}") or f".{suffix.lower()}" in AUDIO_SUFFIXES):
+        text = body
+    pieces = _PIECES.split(text + "*" if text.endswith("/") else text)
+    names = [piece.strip("{}").strip().lower() for piece in pieces[1::2]]
+    if "label" not in names or re.search("[{}]", "".join(pieces[::2])):
+        raise StapesError(
+            f"The pattern {pattern!r} needs {{label}}, and braces in pairs, "
+            "as in '{label}/{speaker}_*'."
+        )
+    if len(names) > MAX_WILDCARDS:
+        raise StapesError(f"A pattern may have at most {MAX_WILDCARDS} fields and stars.")
+    expression = re.escape(pieces[0])
+    used = set()
+    for name, literal in zip(names, pieces[2::2], strict=True):
+        if name in _ROLES and name not in used:
+            expression += f"(?P<{name}>.+?)"
+            used.add(name)
+        elif name in _NUMBERED:  # one token, so that a longer name goes to the field before it
+            expression += r"[^\s_-]+"
+        else:
+            expression += ".*?"
+        expression += re.escape(literal)
+    return [re.compile(level, re.IGNORECASE | re.DOTALL) for level in expression.split("/")]
+
+
+def _match(levels: list[re.Pattern[str]], names: list[str]) -> dict[str, str] | None:
+    if len(names) < len(levels):
+        return None
+    found: dict[str, str] = {}
+    for level, name in zip(levels, names[-len(levels) :], strict=True):
+        if not (match := level.fullmatch(name)):
+            return None
+        found |= match.groupdict()
+    return found

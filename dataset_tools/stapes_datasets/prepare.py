@@ -1,0 +1,168 @@
+"""From a folder, zip or manifest to a report, a stored dataset or a stream of windows."""
+
+import io
+import statistics
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from stapes_core.blobs import BlobStore
+from stapes_core.dataset import ClipIndex, Dataset, GroupKind, Part
+from stapes_core.errors import StapesError
+from stapes_core.message import Digest
+from stapes_datasets.inspection import Inspection, Skipped
+from stapes_datasets.layouts.detect import open_listing
+from stapes_datasets.scan import Clip, decode_files
+from stapes_datasets.survey import no_audio_error, survey
+from stapes_datasets.text import name_key
+from stapes_datasets.window import SAMPLES_PER_MS, Pcm, check_window, cut_window
+
+_BATCH_SAMPLES = 4_000_000
+
+
+def inspect(
+    source: Path, pattern: str | None = None, split_seed: int = 0, window_ms: int | None = None
+) -> Inspection:
+    """What `prepare` would make of the source. Writes nothing.
+
+    Raises `StapesError` if there is no audio, or if the labels can't be told. A set that can be
+    read but not searched has `problems`.
+    """
+    return survey(source, pattern, split_seed, window_ms, None).inspection
+
+
+def prepare(
+    source: Path,
+    blobs: BlobStore,
+    pattern: str | None = None,
+    split_seed: int = 0,
+    window_ms: int | None = None,
+) -> tuple[Dataset, Inspection]:
+    """Decodes, cuts, splits and stores a set. Raises `StapesError` for any of its `problems`."""
+    blobs.root.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=blobs.root) as spool:  # /tmp may be memory
+        found = survey(source, pattern, split_seed, window_ms, spool)
+        inspection, split = found.inspection, found.split
+        if not split:
+            raise StapesError(" ".join(inspection.problems))
+        parts = {
+            name: _store_part(clips, inspection, split.grouped_by, spool, blobs)
+            for name, clips in split.parts.items()
+        }
+    noise = found.noise
+    dataset = Dataset(
+        name=inspection.name,
+        labels=list(inspection.labels),
+        window_ms=inspection.window_ms,
+        recorded_rate_hz=statistics.median_low(Counter(inspection.recorded_rates_hz).elements()),
+        grouped_by=split.grouped_by,
+        train=parts["train"],
+        validation=parts["validation"],
+        test=parts.get("test"),
+        noise=_store_pcm([noise], noise.shape, blobs) if noise.size else None,
+        caveats=inspection.caveats,
+    )
+    return dataset, inspection
+
+
+@dataclass(frozen=True)
+class Batch:
+    paths: list[str]
+    labels: list[str]
+    speakers: list[str | None]
+    windows: Pcm
+    """int16 [clips, window samples] at 16 kHz."""
+
+
+@dataclass
+class LabelledWindows:
+    """Iterate for `Batch`es of a few megabytes. `skipped` is complete once that has ended."""
+
+    source: Path
+    window_ms: int
+    pattern: str | None
+    known_labels: Sequence[str]
+    skipped: list[Skipped] = field(default_factory=list)
+
+    def __iter__(self) -> Iterator[Batch]:
+        size = max(1, _BATCH_SAMPLES // (self.window_ms * SAMPLES_PER_MS))
+        with open_listing(self.source, self.pattern, self.known_labels) as listing:
+            self.skipped = list(listing.skipped)
+            entries = []
+            for entry in listing.entries:
+                if not self.known_labels or entry.label in self.known_labels:
+                    entries.append(entry)
+                else:
+                    reason = f"the model has no label {entry.label!r}"
+                    self.skipped.append(Skipped(path=entry.file.name, reason=reason))
+            read = 0
+            for start in range(0, len(entries), size):
+                chunk = entries[start : start + size]
+                good, windows = [], []
+                for entry, audio in zip(chunk, decode_files(e.file for e in chunk), strict=True):
+                    if isinstance(audio, Skipped):
+                        self.skipped.append(audio)
+                    else:
+                        good.append(entry)
+                        windows.append(cut_window(audio.pcm, self.window_ms).copy())
+                read += len(good)
+                if good:
+                    yield Batch(
+                        [entry.file.name for entry in good],
+                        [entry.label for entry in good],
+                        [entry.speaker for entry in good],
+                        np.stack(windows),
+                    )
+        if not read:
+            raise no_audio_error(self.source, self.skipped[::-1])
+
+
+def read_labelled(
+    source: Path, window_ms: int, pattern: str | None = None, known_labels: Sequence[str] = ()
+) -> LabelledWindows:
+    """Every labelled clip of a set, unsplit.
+
+    With `known_labels`, labels come back in that spelling, and clips of other labels are skipped.
+    """
+    check_window(window_ms)
+    return LabelledWindows(source, window_ms, pattern, known_labels)
+
+
+def _store_part(
+    clips: list[Clip], found: Inspection, kind: GroupKind, spool: IO[bytes], blobs: BlobStore
+) -> Part:
+    positions = {label: position for position, label in enumerate(found.labels)}
+    # In an order that renaming or zipping the files doesn't change.
+    clips = sorted(
+        clips, key=lambda c: (positions[c.label], name_key(c.speaker or ""), c.fingerprint)
+    )
+    index = ClipIndex(
+        paths=[clip.path for clip in clips],
+        labels=[positions[clip.label] for clip in clips],
+        groups=[clip.path if kind == "clip" else clip.speaker or clip.path for clip in clips],
+    )
+    windows = (cut_window(clip.samples(spool), found.window_ms) for clip in clips)
+    return Part(
+        audio=_store_pcm(windows, (len(clips), found.window_ms * SAMPLES_PER_MS), blobs),
+        index=blobs.add(index.model_dump_json().encode()),
+        clips=len(clips),
+        groups=len(set(index.groups)),
+    )
+
+
+def _store_pcm(rows: Iterable[Pcm], shape: tuple[int, ...], blobs: BlobStore) -> Digest:
+    def npy_chunks() -> Iterator[bytes]:
+        header = io.BytesIO()
+        np.lib.format.write_array_header_1_0(
+            header, {"descr": "<i2", "fortran_order": False, "shape": shape}
+        )
+        yield header.getvalue()
+        for row in rows:
+            yield row.astype("<i2", copy=False).tobytes()
+
+    return blobs.add_chunks(npy_chunks())

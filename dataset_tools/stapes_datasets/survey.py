@@ -1,0 +1,171 @@
+"""Everything that is decided about a set before it is stored: clips, window, split, problems."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from stapes_core.dataset import STORED_RATE_HZ, GroupKind
+from stapes_core.errors import StapesError
+from stapes_datasets.duplicates import deduplicate
+from stapes_datasets.files import File
+from stapes_datasets.inspection import Inspection, PartSummary, Skipped, SplitSummary
+from stapes_datasets.layouts.detect import open_listing
+from stapes_datasets.scan import Clip, decode_files, scan
+from stapes_datasets.split import Split, split_clips
+from stapes_datasets.text import some_of, tally
+from stapes_datasets.window import Pcm, check_window, choose_window
+
+MIN_CLIPS_PER_LABEL = 4
+MIN_CLIPS = 12
+MAX_NOISE_S = 1_800
+_GROUP_KINDS: dict[str, GroupKind] = {
+    "speakers": "speaker",
+    "recordings": "recording",
+    "unknown": "clip",
+}
+
+
+@dataclass
+class Survey:
+    inspection: Inspection
+    split: Split | None
+    noise: Pcm
+
+
+def survey(
+    source: Path, pattern: str | None, seed: int, window_ms: int | None, spool: IO[bytes] | None
+) -> Survey:
+    if window_ms is not None:
+        check_window(window_ms)
+    with open_listing(source, pattern) as listing:
+        clips, unreadable = scan(listing.entries, spool)
+        noise, unreadable_noise = _read_noise(listing.noise)
+    if not clips:
+        raise no_audio_error(source, unreadable or listing.skipped)
+
+    unique = deduplicate(clips)
+    usable, left_out, caveats = unique.clips, unique.left_out, unique.caveats
+    kind = _GROUP_KINDS[listing.speakers.kind]
+    if kind != "clip":
+        # A clip of nobody in particular may be a test speaker's, unless the user has placed it.
+        placed = any(clip.part for clip in usable)
+        nameless = [clip for clip in usable if not clip.speaker]
+        if len(nameless) > (0 if placed else len(usable) / 2):
+            kind = "clip"
+        else:
+            usable = [clip for clip in usable if clip.speaker]
+            left_out += [Skipped(path=c.path, reason=f"its {kind} is unknown") for c in nameless]
+
+    problems = _problems(clips, usable)
+    split = None if problems else split_clips(usable, kind, seed)
+    if split and (problems := _split_problems(split)):
+        split = None
+    if split:
+        doubt = listing.speakers.doubt if split.grouped_by != "clip" else None
+        caveats = [*split.caveats, *filter(None, [doubt]), *caveats]
+    if window_ms is None:
+        sample = usable or clips
+        window_ms, window_reason = choose_window(
+            [clip.extent for clip in sample], [clip.label for clip in sample]
+        )
+    else:
+        window_reason = "as asked"
+
+    inspection = Inspection(
+        name=listing.name,
+        layout=listing.layout,
+        clips=len(clips),
+        duration_s=round(sum(clip.extent.length_ms for clip in clips) / 1000, 2),
+        labels=tally(clip.label for clip in clips),
+        speakers=_speakers(clips),
+        speakers_are=listing.speakers.kind,
+        speakers_reason=listing.speakers.reason,
+        recorded_rates_hz=dict(sorted(Counter(clip.recorded_rate_hz for clip in clips).items())),
+        window_ms=window_ms,
+        window_reason=window_reason,
+        cropped_clips=sum(clip.extent.sound_ms > window_ms for clip in usable),
+        noise_s=round(len(noise) / STORED_RATE_HZ, 2),
+        split=split and _summarise(split, seed),
+        duplicates=unique.duplicates,
+        leaks=split.leaks if split else [],
+        skipped=sorted([*listing.skipped, *unreadable, *unreadable_noise], key=lambda s: s.path),
+        left_out=sorted(left_out, key=lambda item: item.path),
+        caveats=caveats,
+        problems=problems,
+    )
+    return Survey(inspection, split, noise)
+
+
+def no_audio_error(source: Path, skipped: list[Skipped]) -> StapesError:
+    examples = "".join(f" {item.path}: {item.reason}." for item in skipped[:3])
+    return StapesError(f"{source} holds no usable audio.{examples}")
+
+
+def _read_noise(files: list[File]) -> tuple[Pcm, list[Skipped]]:
+    pieces, skipped = [np.zeros(0, np.int16)], []
+    room = MAX_NOISE_S * STORED_RATE_HZ
+    for audio in decode_files(files):
+        if isinstance(audio, Skipped):
+            skipped.append(audio)
+        else:
+            pieces.append(audio.pcm[: room // len(files)].copy())
+    return np.concatenate(pieces), skipped
+
+
+def _problems(found: list[Clip], usable: list[Clip]) -> list[str]:
+    labels = tally(clip.label for clip in found)
+    if len(labels) == 1:
+        return [
+            f"There is only one label ({some_of(labels)}), and a classifier needs two. Keep each "
+            "label in its own folder, or say where the labels are with --pattern."
+        ]
+    counts = Counter(clip.label for clip in usable)
+    note = ""
+    if len(usable) < len(found):
+        note = f" Copies and clips of unknown speakers ({len(found) - len(usable)}) don't count."
+    if few := [
+        f"{name} has {counts[name]}" for name in labels if counts[name] < MIN_CLIPS_PER_LABEL
+    ]:
+        return [f"Too few clips: each label needs {MIN_CLIPS_PER_LABEL}, but {some_of(few)}.{note}"]
+    if len(usable) < MIN_CLIPS:
+        return [f"Too few clips: there are {len(usable)}, and a search needs {MIN_CLIPS}.{note}"]
+    return []
+
+
+def _split_problems(split: Split) -> list[str]:
+    """Only a user's own split can have these."""
+    trained = {clip.label for clip in split.parts["train"]}
+    if untrained := {clip.label for part in split.parts.values() for clip in part} - trained:
+        return [f"Your split has no training clips of {some_of(untrained)}."]
+    return [
+        f"Too few clips: your split has no {name} part, and its training part can't spare one."
+        for name, part in split.parts.items()
+        if not part
+    ]
+
+
+def _speakers(clips: list[Clip]) -> dict[str, int]:
+    return tally(clip.speaker for clip in clips if clip.speaker)
+
+
+def _summarise(split: Split, seed: int) -> SplitSummary:
+    parts = {
+        name: PartSummary(
+            clips=len(clips),
+            speakers=list(_speakers(clips)),
+            labels=tally(clip.label for clip in clips),
+        )
+        for name, clips in split.parts.items()
+    }
+    return SplitSummary(
+        own=split.own,
+        seed=seed,
+        grouped_by=split.grouped_by,
+        reason=split.reason,
+        train=parts["train"],
+        validation=parts["validation"],
+        test=parts.get("test"),
+    )
