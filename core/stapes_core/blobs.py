@@ -11,6 +11,8 @@ from typing import IO
 from stapes_core.errors import StapesError
 from stapes_core.message import Digest
 
+CHUNK_BYTES = 1 << 20
+
 
 @contextmanager
 def scratch_file(folder: Path) -> Iterator[tuple[IO[bytes], Path]]:

@@ -26,6 +26,9 @@ class Part(Message):
     clips: int = Field(gt=0)
     groups: int = Field(gt=0)
 
+    def blobs(self) -> list[Digest]:
+        return [self.audio, self.index]
+
 
 class Dataset(Message):
     """Each part is in files of its own, so a job that is not given the test part can't read it."""
@@ -50,5 +53,5 @@ class Dataset(Message):
 
     def blobs(self) -> list[Digest]:
         parts = [part for part in (self.train, self.validation, self.test) if part]
-        digests = [digest for part in parts for digest in (part.audio, part.index)]
+        digests = [digest for part in parts for digest in part.blobs()]
         return digests + ([self.noise] if self.noise else [])

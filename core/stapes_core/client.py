@@ -1,0 +1,143 @@
+"""The controller's REST API, for users, workers and agents."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from stapes_core.blobs import CHUNK_BYTES, BlobStore
+from stapes_core.dataset import Dataset
+from stapes_core.errors import ConflictError, NotFoundError, StapesError
+from stapes_core.jobs import Claim, Completion, Holder, Lease, Outcome
+from stapes_core.message import Digest, Message
+from stapes_core.views import CandidateView, DatasetView, NewSearch, SearchView
+
+LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
+PAGE_ROWS = 1000
+
+
+class UnreachableError(StapesError):
+    """The controller did not answer, or is in trouble. Trying again may help."""
+
+
+class Client:
+    def __init__(self, url: str, token: str | None = None) -> None:
+        self.url = url
+        try:
+            address = httpx.URL(url)
+        except httpx.InvalidURL:
+            address = httpx.URL()
+        if address.scheme not in ("http", "https") or not address.host:
+            raise StapesError(f"{url!r} is not an address such as http://127.0.0.1:8000.")
+        self._http = httpx.Client(
+            base_url=url,
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            timeout=httpx.Timeout(120, connect=5),
+            trust_env=address.host not in LOOPBACK_HOSTS,  # a proxy can't reach our loopback
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def add_dataset(self, dataset: Dataset, blobs: BlobStore) -> DatasetView:
+        self.upload(dataset.blobs(), blobs)
+        return DatasetView(**self._call("POST", "/datasets/prepared", dataset).json())
+
+    def start_search(self, search: NewSearch) -> SearchView:
+        return SearchView(**self._call("POST", "/searches", search).json())
+
+    def searches(self) -> list[SearchView]:
+        return [SearchView(**row) for row in self._pages("/searches")]
+
+    def search(self, search_id: str) -> SearchView:
+        return SearchView(**self._call("GET", _search_path(search_id)).json())
+
+    def candidates(self, search_id: str) -> list[CandidateView]:
+        rows = self._pages(f"{_search_path(search_id)}/candidates")
+        return [CandidateView(**row) for row in rows]
+
+    def cancel(self, search_id: str) -> SearchView:
+        return SearchView(**self._call("POST", f"{_search_path(search_id)}/cancel").json())
+
+    def resume(self, search_id: str) -> SearchView:
+        return SearchView(**self._call("POST", f"{_search_path(search_id)}/resume").json())
+
+    def export(self, search_id: str, pick: str) -> bytes:
+        """The bundle, zipped."""
+        return self._call("GET", f"{_search_path(search_id)}/export", params={"pick": pick}).content
+
+    def claim(self, claim: Claim) -> Lease | None:
+        answer = self._call("POST", "/jobs/claim", claim).json()
+        return answer and Lease(**answer)
+
+    def renew(self, lease: Lease) -> None:
+        """Raises `ConflictError` once the job is no longer this holder's."""
+        self._call("POST", f"/jobs/{lease.job_id}/renew", Holder(token=lease.token))
+
+    def release(self, lease: Lease) -> None:
+        self._call("POST", f"/jobs/{lease.job_id}/release", Holder(token=lease.token))
+
+    def complete(self, lease: Lease, outcome: Outcome) -> None:
+        completion = Completion(token=lease.token, outcome=outcome)
+        self._call("POST", f"/jobs/{lease.job_id}/complete", completion)
+
+    def upload(self, digests: Iterable[Digest], blobs: BlobStore) -> None:
+        for digest in digests:
+            try:
+                self._call("HEAD", f"/blobs/{digest}")
+            except NotFoundError:
+                with blobs.path(digest).open("rb") as file:
+                    self._call("PUT", f"/blobs/{digest}", content=file)
+
+    def download(self, digests: Iterable[Digest], blobs: BlobStore) -> None:
+        for digest in digests:
+            if digest not in blobs:
+                with self._request("GET", f"/blobs/{digest}") as response:
+                    blobs.add_chunks(response.iter_bytes(CHUNK_BYTES), expected=digest)
+
+    def _pages(self, path: str) -> list[dict[str, Any]]:
+        rows: list[dict[str, Any]] = []
+        while True:
+            page = self._call("GET", path, params={"offset": len(rows), "limit": PAGE_ROWS}).json()
+            rows += page
+            if len(page) < PAGE_ROWS:
+                return rows
+
+    def _call(
+        self, method: str, path: str, body: Message | None = None, **options: Any
+    ) -> httpx.Response:
+        if body is not None:
+            options["json"] = body.model_dump(mode="json")
+        with self._request(method, path, **options) as response:
+            response.read()
+        return response
+
+    @contextmanager
+    def _request(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
+        try:
+            request = self._http.build_request(method, path, **options)
+            with closing(self._http.send(request, stream=True)) as response:
+                if not response.is_success:
+                    raise self._error(response)
+                yield response
+        except httpx.TransportError as error:
+            raise UnreachableError(f"No answer from the controller at {self.url}: {error}") from None
+
+    def _error(self, response: httpx.Response) -> StapesError:
+        response.read()
+        try:
+            detail = str(response.json()["detail"])
+        except (ValueError, KeyError, TypeError):
+            detail = f"{self.url} answered {response.status_code} {response.reason_phrase}."
+        if response.is_server_error:
+            return UnreachableError(detail)
+        kinds = {404: NotFoundError, 409: ConflictError}
+        return kinds.get(response.status_code, StapesError)(detail)
+
+
+def _search_path(search_id: str) -> str:
+    if not search_id.isalnum():
+        raise NotFoundError(f"There is no search {search_id!r}.")
+    return f"/searches/{quote(search_id)}"

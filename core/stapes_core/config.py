@@ -1,0 +1,70 @@
+"""What a user may set for one search."""
+
+from math import ceil
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from stapes_core.chip import NRF52840
+from stapes_core.figures import Footprint
+from stapes_core.message import Message
+from stapes_core.recipe import BATCH_CLIPS, FINAL_AUGMENTATION, Recipe
+
+BYTES_PER_KB = 1000
+
+# However few the clips, a network needs this many steps to settle.
+LEAST_STEPS_PER_EPOCH = 20
+
+
+class SearchConfig(Message):
+    population: int = Field(100, ge=2, le=10_000)
+    generations: int = Field(15, ge=1, le=1000)
+    seed: int = Field(0, ge=0, lt=2**63)
+    strategy: Literal["default", "fitness", "random"] = "default"
+    engine: Literal["compiled"] = "compiled"
+
+    alpha: float = Field(0.6, ge=0, le=1000, description="The weight of accuracy")
+    beta: float = Field(0.2, ge=0, le=1000, description="The weight of flash")
+    gamma: float = Field(0.2, ge=0, le=1000, description="The weight of energy")
+    r_min_bytes: int | None = Field(None, gt=0, description="Default: the smallest network's")
+    e_min_mj: float | None = Field(None, gt=0, description="Default: the smallest network's")
+
+    max_latency_ms: float | None = Field(None, gt=0)
+    max_flash_kb: float | None = Field(None, gt=0)
+    max_ram_kb: float | None = Field(None, gt=0)
+
+    epochs: int = Field(8, ge=1, le=10_000, description="For each candidate of the search")
+    final_epochs: int = Field(150, ge=1, le=10_000, description="For each finalist")
+    finalists: int | None = Field(
+        None, ge=1, le=100, description="Default: a tenth of the population, from 4 to 10"
+    )
+
+    @model_validator(mode="after")
+    def _fitness_weighs_something(self) -> Self:
+        if not (self.alpha or self.beta or self.gamma):
+            raise ValueError("alpha, beta and gamma are all 0")
+        return self
+
+    @property
+    def finalist_count(self) -> int:
+        return self.finalists or min(max(self.population // 10, 4), 10)
+
+    def recipe(self, train_clips: int, final: bool) -> Recipe:
+        steps_per_epoch = max(ceil(train_clips / BATCH_CLIPS), LEAST_STEPS_PER_EPOCH)
+        if final:
+            return Recipe(steps=self.final_epochs * steps_per_epoch, augmentation=FINAL_AUGMENTATION)
+        return Recipe(steps=self.epochs * steps_per_epoch)
+
+    def excess(self, footprint: Footprint) -> str | None:
+        """Which limit, the user's or the chip's, `footprint` is over."""
+        flash_kb, ram_kb = (n / BYTES_PER_KB for n in (footprint.flash_bytes, footprint.ram_bytes))
+        for name, value, limit, unit in (
+            ("latency", NRF52840.latency_ms(footprint.cycles), self.max_latency_ms, "ms"),
+            ("flash", flash_kb, self.max_flash_kb, "kB"),
+            ("RAM", ram_kb, self.max_ram_kb, "kB"),
+            ("flash", flash_kb, NRF52840.flash_bytes / BYTES_PER_KB, "kB"),
+            ("RAM", ram_kb, NRF52840.ram_bytes / BYTES_PER_KB, "kB"),
+        ):
+            if limit is not None and value > limit:
+                return f"{name} of {value:.2f} {unit} is over the limit of {limit:g} {unit}"
+        return None

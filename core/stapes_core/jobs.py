@@ -1,0 +1,134 @@
+"""The work that the controller hands out, and what comes back."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field, TypeAdapter
+
+from stapes_core.dataset import Part
+from stapes_core.errors import FailureKind
+from stapes_core.figures import Measurement
+from stapes_core.front_end import FrontEnd
+from stapes_core.genome import Genome
+from stapes_core.message import Digest, Message
+from stapes_core.recipe import Recipe
+
+Role = Literal["worker", "device"]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+MemberName = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+class Probe(Message):
+    """Real clips for the board, and the logits that the host got from them."""
+
+    clips: Digest = Field(description="`.npy` of int16 [clips, samples] at the model's rate")
+    logits: list[list[Annotated[int, Field(ge=-128, le=127)]]]
+
+
+class Trained(Message):
+    kind: Literal["trained"] = "trained"
+    model: Digest = Field(description="The int8 `.tflite`")
+    val_accuracy: Fraction = Field(description="Of the int8 model")
+    float_val_accuracy: Fraction
+    probe: Probe
+
+    def blobs(self) -> list[Digest]:
+        return [self.model, self.probe.clips]
+
+
+class Measured(Message):
+    kind: Literal["measured"] = "measured"
+    measurement: Measurement
+
+
+class Tally(Message):
+    correct: int = Field(ge=0)
+    clips: int = Field(gt=0)
+
+
+class Scored(Message):
+    kind: Literal["scored"] = "scored"
+    groups: dict[str, Tally] = Field(min_length=1)
+
+
+class Failure(Message):
+    kind: Literal["failure"] = "failure"
+    type: FailureKind
+    message: str
+
+
+class _Training(Message):
+    role: ClassVar[Role] = "worker"
+    genome: Genome
+    recipe: Recipe
+    seed: tuple[int, ...]
+    label_count: int
+    train: Part
+    validation: Part
+
+    def blobs(self) -> list[Digest]:
+        return [*self.train.blobs(), *self.validation.blobs()]
+
+
+class TrainJob(_Training):
+    kind: Literal["train"] = "train"
+    result: ClassVar[type[Message]] = Trained
+    probe_clips: int
+
+
+class FoldJob(_Training):
+    """Train on every speaker of both parts but one, and score on that one."""
+
+    kind: Literal["fold"] = "fold"
+    result: ClassVar[type[Message]] = Scored
+    held_out: str
+
+
+class ScoreJob(Message):
+    kind: Literal["score"] = "score"
+    role: ClassVar[Role] = "worker"
+    result: ClassVar[type[Message]] = Scored
+    front_end: FrontEnd
+    model: Digest
+    part: Part
+
+    def blobs(self) -> list[Digest]:
+        return [self.model, *self.part.blobs()]
+
+
+class MeasureJob(Message):
+    kind: Literal["measure"] = "measure"
+    role: ClassVar[Role] = "device"
+    result: ClassVar[type[Message]] = Measured
+    front_end: FrontEnd
+    model: Digest
+    probe: Probe
+
+    def blobs(self) -> list[Digest]:
+        return [self.model, self.probe.clips]
+
+
+Job = Annotated[TrainJob | FoldJob | ScoreJob | MeasureJob, Field(discriminator="kind")]
+Outcome = Annotated[Trained | Measured | Scored | Failure, Field(discriminator="kind")]
+JOB: TypeAdapter[Job] = TypeAdapter(Job)
+OUTCOME: TypeAdapter[Outcome] = TypeAdapter(Outcome)
+
+
+class Claim(Message):
+    name: MemberName
+    role: Role
+    local: bool = Field(False, description="Dies with the controller, so its lease dies too")
+    wait_s: float = Field(0, ge=0, le=30, description="How long to wait for a job to turn up")
+
+
+class Lease(Message):
+    job_id: int
+    token: str = Field(description="New for each lease, so that a stale holder is refused")
+    job: Job
+
+
+class Holder(Message):
+    token: str = Field(max_length=64)
+
+
+class Completion(Holder):
+    outcome: Outcome

@@ -1,0 +1,32 @@
+"""How long and how hard a candidate is trained."""
+
+from pydantic import Field
+
+from stapes_core.message import Message
+
+BATCH_CLIPS = 64
+
+
+class Augmentation(Message):
+    """The most that each random change to a clip's features may be. 0 turns one off."""
+
+    time_shift: float = Field(0, description="As a share of the window")
+    time_stretch: float = Field(0, description="As a share of the speed")
+    band_warp: float = Field(0, description="As a share of all bands: another vocal tract")
+    colour: float = Field(0, description="In standard deviations: another microphone")
+    time_mask: float = Field(0, description="As a share of the window")
+    band_mask: float = Field(0, description="As a share of all bands")
+    mixing: float = Field(0, description="The share of another clip, and of its label")
+
+
+class Recipe(Message):
+    steps: int = Field(gt=0)
+    learning_rate: float = 0.02
+    weight_decay: float = 0.05
+    label_smoothing: float = 0.1
+    augmentation: Augmentation = Augmentation()
+
+
+FINAL_AUGMENTATION = Augmentation(
+    time_shift=0.1, time_stretch=0.2, band_warp=0.05, colour=0.2, time_mask=0.1, band_mask=0.15
+)

@@ -1,0 +1,120 @@
+"""What the controller tells users. Accuracies are fractions of 1."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from stapes_core.config import SearchConfig
+from stapes_core.dataset import GroupKind
+from stapes_core.figures import Origin
+from stapes_core.genome import Genome
+from stapes_core.jobs import Failure, Role
+from stapes_core.message import Digest, Message
+from stapes_core.ranking import Fitness, PickName
+
+SearchState = Literal["queued", "running", "done", "failed", "cancelled"]
+Phase = Literal["evolving", "finalists", "testing", "finished"]
+CandidateState = Literal["duplicate", "rejected", "training", "measuring", "measured", "failed"]
+
+
+class NewSearch(SearchConfig):
+    dataset: Digest = Field(description="The `id` that `POST /datasets` gave")
+
+
+class DatasetView(Message):
+    id: Digest
+    name: str
+    labels: list[str]
+    window_ms: int
+    grouped_by: GroupKind
+    clips: dict[str, int] = Field(description="In each part of the split")
+    caveats: list[str]
+
+
+class TestReport(Message):
+    method: Literal["test_set", "each_speaker_held_out"]
+    accuracy: float
+    interval: tuple[float, float] = Field(description="95%, resampling speakers")
+    clips: int
+    speakers: dict[str, float] = Field(description="The accuracy for each, if they are known")
+
+
+class CandidateView(Message):
+    id: int
+    generation: int
+    finalist: bool = Field(description="Its one parent, trained again at full length")
+    parents: list[int]
+    state: CandidateState
+    description: str
+    genome: Genome
+    duplicate_of: int | None
+    failure: Failure | None
+    model: Digest | None
+    val_accuracy: float | None
+    float_val_accuracy: float | None
+    test_accuracy: float | None
+    test: TestReport | None
+    fitness: float | None
+    cycles: int | None = None
+    latency_ms: float | None = None
+    energy_mj: float | None = None
+    flash_bytes: int | None = None
+    ram_bytes: int | None = None
+    origin: Origin | None = None
+
+
+class Counts(Message):
+    """Of the generations' candidates. Finalists are counted apart."""
+
+    proposed: int
+    duplicate: int
+    rejected: int
+    trained: int
+    measured: int
+    failed: int
+    finalists: int
+
+
+class Progress(Message):
+    phase: Phase
+    generation: int = Field(description="How many have been started")
+    done: int = Field(description="Candidates or tests finished in this phase")
+    total: int
+    waiting_for: str | None
+
+
+class SearchView(Message):
+    id: str
+    state: SearchState
+    engine: str
+    error: str | None
+    created_at: datetime
+    finished_at: datetime | None
+    config: SearchConfig
+    dataset: DatasetView
+    progress: Progress
+    counts: Counts
+    fitness: Fitness | None
+    front: list[CandidateView]
+    picks: dict[PickName, CandidateView]
+    caveats: list[str]
+
+    @property
+    def ended(self) -> bool:
+        return self.state not in ("queued", "running")
+
+
+class EventView(Message):
+    id: int
+    at: datetime
+    kind: str
+    detail: dict[str, Any]
+
+
+class MemberView(Message):
+    name: str
+    role: Role
+    state: Literal["busy", "idle"]
+    last_seen: datetime
+    job_id: int | None

@@ -1,0 +1,60 @@
+"""Gradient descent on TensorFlow: one traced step, called in a plain loop."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from stapes_workers.network import BATCH_NORM_EPSILON, Array
+from stapes_workers.objective import ADAM_BETAS, ADAM_EPSILON, Objective, Stretch
+
+# One thread gives the same sums in the same order on any machine, and a pool fills the cores.
+tf.config.threading.set_inter_op_parallelism_threads(1)
+tf.config.threading.set_intra_op_parallelism_threads(1)
+# Optimising a graph this small takes longer than it saves.
+tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+
+
+def descend(
+    objective: Objective,
+    weights: NDArray[np.float32],
+    features: NDArray[np.int8],
+    labels: NDArray[np.int32],
+    stretches: Iterable[Stretch],
+) -> NDArray[np.float32]:
+    variable = tf.Variable(weights)
+    moments = [tf.Variable(np.zeros_like(weights)) for _ in range(2)]
+    decay = objective.network.kernel_mask() * objective.recipe.weight_decay
+    data = tf.constant(features), tf.constant(labels)
+
+    def step(rows: Array, dice: Array, learning_rate: Array) -> None:
+        x, y = objective.batch(*data, rows, dice)
+        now = variable.read_value()
+        (gradient,) = tf.gradients(objective.loss(now, x, y, _batch_norm), now)
+        with tf.control_dependencies([gradient]):
+            variable.assign_sub(now * decay * learning_rate)
+        # The warm-up stands in for Adam's bias correction.
+        tf.raw_ops.ResourceApplyAdam(
+            var=variable.handle,
+            m=moments[0].handle,
+            v=moments[1].handle,
+            beta1_power=0.0,
+            beta2_power=0.0,
+            lr=learning_rate,
+            beta1=ADAM_BETAS[0],
+            beta2=ADAM_BETAS[1],
+            epsilon=ADAM_EPSILON,
+            grad=gradient,
+        )
+
+    traced = None
+    for stretch in stretches:
+        for arguments in zip(*map(tf.unstack, stretch), strict=True):
+            traced = traced or tf.function(step, autograph=False).get_concrete_function(*arguments)
+            traced(*arguments)
+    return np.asarray(variable.numpy())
+
+
+def _batch_norm(_: int, x: Array, gain: Array, offset: Array) -> Array:
+    return tf.compat.v1.nn.fused_batch_norm(x, gain, offset, epsilon=BATCH_NORM_EPSILON)[0]
