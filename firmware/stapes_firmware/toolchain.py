@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -44,7 +45,7 @@ def cached_build(
     name: str, sources: Sources, flags: Sequence[str], build: Callable[[Path], None]
 ) -> Path:
     """The file `name` that `build` leaves in a folder of `sources`; built once for each input."""
-    inputs = repr((metadata.version("ziglang"), sorted(sources.items()), list(flags)))
+    inputs = repr((_zig_version(), sorted(sources.items()), list(flags)))
     folder = platformdirs.user_cache_path("stapes") / "builds"
     target = folder / f"{hashlib.sha256(inputs.encode()).hexdigest()[:32]}-{name}"
     if not target.exists():
@@ -58,14 +59,25 @@ def cached_build(
 
 
 def host_library(name: str, sources: Sources) -> ctypes.CDLL:
-    """The `.c` files among `sources`, built for this machine's CPU and loaded."""
+    """The `.c` files among `sources`, built for this machine's CPU and loaded.
+
+    Like all firmware, they may include only the compiler's own headers, such as `stdint.h`.
+    """
     flags = ["-shared", "-fPIC", "-O3", "-g0", "-mcpu=native"]
+    if sys.platform == "linux":
+        # Saves seconds of building libc's stubs; the loader finds `memcpy` in this process.
+        flags += ["-nostdlib", "-fbuiltin", "-fno-stack-protector"]
     c_files = [file for file in sources if file.endswith(".c")]
 
     def build(folder: Path) -> None:
         zig("cc", *flags, *c_files, "-o", f"{name}.so", cwd=folder)
 
     return ctypes.CDLL(str(cached_build(f"{name}.so", sources, [*flags, _host_cpu()], build)))
+
+
+@cache
+def _zig_version() -> str:
+    return metadata.version("ziglang")
 
 
 @cache

@@ -8,7 +8,7 @@ from stapes_agent.emulator.cpu import Cpu, CpuFault
 from stapes_agent.emulator.timings import NRF52840_TIMINGS, Timings
 from stapes_core.chip import NRF52840
 from stapes_core.errors import FailureKind, JobError
-from stapes_firmware.image.linker import link
+from stapes_firmware.image.linker import check_size, link
 from stapes_firmware.toolchain import Sources
 
 _STACK_BYTES = 16 * 1024
@@ -28,11 +28,11 @@ def run_function(
     instruction. The FPU is on, and the cache is on and starts empty. Raises `BuildError`, or
     `JobError` for a fault, a hang or too much memory.
     """
-    program = link(sources, entry=entry, stack_bytes=_STACK_BYTES)
+    compiled = [name for name in sources if name.endswith((".c", ".S", ".s"))]
+    program = link(sources, compiled, entry, _STACK_BYTES)
+    check_size(len(program.flash), program.ram_bytes + len(memory) + -len(memory) % 8)
     # At the very end of RAM, so that running over the end is a fault.
     address = (NRF52840.ram_start + NRF52840.ram_bytes - len(memory)) & ~7
-    if address < NRF52840.ram_start + program.ram_bytes:
-        raise JobError(FailureKind.TOO_LARGE, f"{len(memory)} bytes of memory do not fit in RAM")
     with closing(Cpu(program.flash, timings)) as cpu:
         cpu.engine.mem_write(NRF52840.ram_start + _STACK_BYTES, program.initial_data)
         cpu.engine.mem_write(address, bytes(memory))

@@ -2,14 +2,18 @@
 
 import ctypes
 import mmap
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import Enum
 from functools import cache
 from importlib import resources
 
-from unicorn import Uc, UcError, arm_const, unicorn_const
-from unicorn.unicorn_py3.unicorn import uclib
+from unicorn import arm_const, unicorn_const
+from unicorn.unicorn_py3.unicorn import Uc, UcError, uccallback, uclib
 
-from stapes_agent.emulator.pricing import PRICE, price_run
+from stapes_agent.emulator.pricing import BRANCHES, PRICE, price_run
 from stapes_agent.emulator.timings import NRF52840_TIMINGS, Timings
 from stapes_core.chip import NRF52840
 from stapes_firmware.toolchain import host_library
@@ -20,9 +24,9 @@ REGISTER_IDS = (
     arm_const.UC_ARM_REG_LR,
     arm_const.UC_ARM_REG_PC,
 )
-_NEVER_REACHED = 0xFFFF_FFFE
-_BRANCHES = 1
-_PriceRun = ctypes.CFUNCTYPE(None, ctypes.c_uint32)
+_NEVER_REACHED = 0xFFFF_FFFF  # odd
+_THUMB_STATE = 1 << 24
+_PriceRun = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_uint32)
 _COPIED_TIMINGS = (
     "refill",
     "split_target_penalty",
@@ -81,6 +85,30 @@ def _hook_library() -> ctypes.CDLL:
     return host_library("cycle_hook", {"cycle_hook.c": source})
 
 
+@contextmanager
+def _signals_deferred(hurry: Callable[[], None]) -> Iterator[None]:
+    """ctypes drops an exception that a signal raises on the way into a callback, and the callback
+    with it. Ctrl-C would be lost, and the count wrong."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    arrived = []
+
+    def note(number: int, _: object) -> None:
+        arrived.append(number)
+        hurry()
+
+    handled = [n for n in (signal.SIGINT, signal.SIGTERM) if callable(signal.getsignal(n))]
+    handlers = {number: signal.signal(number, note) for number in handled}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for arrival in arrived:
+            signal.raise_signal(arrival)
+
+
 class Cpu:
     """Holds one image for its whole life. Code runs from flash only. Call `close` when done."""
 
@@ -104,13 +132,15 @@ class Cpu:
 
     def _count_cycles(self, flash: bytes, timings: Timings) -> None:
         prices = mmap.mmap(-1, NRF52840.flash_bytes // 2 * PRICE.size)  # untouched pages are free
-        price_view = memoryview(prices)
+        self._prices = price_view = memoryview(prices)
         cache_lines = timings.cache_bytes // timings.cache_line_bytes
         self._cache_tags = (ctypes.c_uint32 * cache_lines)()
         self._counter = _Counter(
             prices=ctypes.addressof(ctypes.c_char.from_buffer(prices)),
             cache_tags=ctypes.addressof(self._cache_tags),
-            price_run=_PriceRun(lambda address: price_run(flash, address, price_view, timings)),
+            price_run=uccallback(self.engine, _PriceRun)(
+                lambda _, address: price_run(flash, address, price_view, timings)
+            ),
             read_register=ctypes.cast(uclib.uc_reg_read, ctypes.c_void_p),
             stop=ctypes.cast(uclib.uc_emu_stop, ctypes.c_void_p),
             register_ids=REGISTER_IDS,
@@ -151,8 +181,10 @@ class Cpu:
         self._counter.fpu_on = on
 
     def jump(self, address: int) -> None:
+        """Leaves any IT block, as taking an exception does."""
+        self.engine.reg_write(arm_const.UC_ARM_REG_XPSR, _THUMB_STATE)
         self._pc = address & ~1
-        self._counter.previous_flags = _BRANCHES
+        self._counter.previous_flags = BRANCHES
 
     def pause(self) -> None:
         """From a peripheral's callback: makes `run` return after the next branch."""
@@ -165,7 +197,8 @@ class Cpu:
         counter.stop_reason = 0
         self._bad_access = None
         try:
-            self.engine.emu_start(self._pc | 1, until)
+            with _signals_deferred(self.pause):
+                self.engine.emu_start(self._pc | 1, until)
         except UcError as error:
             if counter.stop_reason not in _HOOK_CAUSES:
                 raise self._fault() from error
@@ -176,6 +209,7 @@ class Cpu:
     def close(self) -> None:
         """Frees Unicorn's memory now; its callbacks form cycles that would keep it for long."""
         self.engine._Uc__finalizer()  # type: ignore[attr-defined]
+        self._prices.release()
 
     def _on_bad_address(self, _: Uc, access: int, address: int, *__: object) -> bool:
         self._bad_access = self._bad_access or (access, address)

@@ -31,7 +31,7 @@ typedef struct {
     uint64_t cycles, pause_at_cycles;
     const price_t *prices;
     uint32_t *cache_tags;
-    void (*price_run)(uint32_t address);
+    void (*price_run)(void *engine, uint32_t address);
     int (*read_register)(void *engine, int id, void *value);
     int (*stop)(void *engine);
     int32_t register_ids[16];
@@ -42,9 +42,9 @@ typedef struct {
     uint32_t cache_line_shift, cache_index_mask;
 } counter_t;
 
-static inline const price_t *price_at(counter_t *counter, uint32_t address) {
+static inline const price_t *price_at(void *engine, counter_t *counter, uint32_t address) {
     const price_t *price = &counter->prices[address / 2];
-    if (!price->size_bytes) counter->price_run(address);
+    if (!price->size_bytes) counter->price_run(engine, address);
     return price;
 }
 
@@ -103,14 +103,13 @@ __declspec(dllexport)
 void on_instruction(void *engine, uint64_t wide_address, uint32_t size_bytes, counter_t *counter) {
     uint32_t address = (uint32_t)wide_address, cycles;
     if (counter->stop_reason) return; /* Unicorn finishes an IT block before it stops */
-    const price_t *price = price_at(counter, address);
+    const price_t *price = price_at(engine, counter, address);
     uint32_t previous = counter->previous_flags;
 
     if (previous & BRANCHES) {
         /* Right after a branch is never inside an IT block, so it is safe to resume from. */
         if (counter->cycles >= counter->pause_at_cycles) {
-            counter->stop_reason = PAUSED;
-            counter->stop(engine);
+            stop(engine, counter, PAUSED);
             return;
         }
         cycles = price->cycles_alone;
@@ -124,7 +123,7 @@ void on_instruction(void *engine, uint64_t wide_address, uint32_t size_bytes, co
     } else {
         cycles = price->cycles_alone;
         for (uint32_t skipped = counter->next_address; skipped < address; cycles++)
-            skipped += price_at(counter, skipped)->size_bytes;
+            skipped += price_at(engine, counter, skipped)->size_bytes == 4 ? 4 : 2;
     }
     counter->address = address;
     counter->next_address = address + size_bytes;

@@ -1,6 +1,7 @@
 """Sorts Thumb instructions into the kinds that the Cortex-M4's timing table tells apart."""
 
 import re
+import threading
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
@@ -103,9 +104,12 @@ def decode(opcode: bytes) -> Instruction | None:
     """None if a Cortex-M4 has no such instruction."""
     # An IT gets its own decoder: capstone would add its conditions to the next names.
     decoder = _decoder() if opcode[1:] == b"\xbf" else _SHARED_DECODER
-    for _, size_bytes, mnemonic, text in decoder.disasm_lite(opcode, 0, 1):
-        return _describe(mnemonic.partition(".")[0], text, size_bytes)
-    return None
+    with _DECODER_LOCK:
+        found = list(decoder.disasm_lite(opcode, 0, 1))
+    if not found:
+        return None
+    _, size_bytes, mnemonic, text = found[0]
+    return _describe(mnemonic.partition(".")[0], text, size_bytes)
 
 
 def _decoder() -> capstone.Cs:
@@ -113,6 +117,7 @@ def _decoder() -> capstone.Cs:
 
 
 _SHARED_DECODER = _decoder()
+_DECODER_LOCK = threading.Lock()
 
 
 @lru_cache(maxsize=1024)
@@ -120,11 +125,16 @@ def _kind(name: str) -> Kind:
     return next(kind for pattern, kind in _KINDS if pattern.fullmatch(name))
 
 
-def _describe(name: str, text: str, size_bytes: int) -> Instruction:
+def _describe(name: str, text: str, size_bytes: int) -> Instruction | None:
     kind = _kind(name)
     uses_fpu = name[0] == "v"
     if kind in (Kind.LOAD, Kind.STORE, Kind.LOAD_MANY, Kind.STORE_MANY, Kind.TABLE_BRANCH):
-        access, moved = _single_address(name, text) if "[" in text else _register_list(name, text)
+        if address := _ADDRESS.search(text):
+            access, moved = _single_address(name, address)
+        elif "{" in text:
+            access, moved = _register_list(name, text)
+        else:
+            return None
         if kind in (Kind.LOAD, Kind.LOAD_MANY):
             return Instruction(kind, size_bytes, results=moved, access=access, uses_fpu=uses_fpu)
         return Instruction(kind, size_bytes, operands=moved, access=access, uses_fpu=uses_fpu)
@@ -143,9 +153,8 @@ def _registers(text: str) -> list[int]:
     return [number for name in _REGISTER.findall(text) for number in _NUMBERS[name]]
 
 
-def _single_address(name: str, text: str) -> tuple[Access, frozenset[int]]:
-    address = _ADDRESS.search(text)
-    assert address, f"{name} {text}"
+def _single_address(name: str, address: re.Match[str]) -> tuple[Access, frozenset[int]]:
+    text = address.string
     base, offset, index, shift = address.groups()
     moved = _registers(text[: address.start()])
     access = Access(

@@ -8,7 +8,7 @@ from stapes_agent.emulator.timings import Timings
 PRICE = struct.Struct("<9Bxh4x")
 """`price_t` in cycle_hook.c, as are the flags below."""
 
-_BRANCHES, _MAY_FALL_THROUGH, _READS, _WRITES, _NEEDS_ALIGNMENT, _USES_FPU, _UNDEFINED = (
+BRANCHES, _MAY_FALL_THROUGH, _READS, _WRITES, _NEEDS_ALIGNMENT, _USES_FPU, _UNDEFINED = (
     1 << bit for bit in range(7)
 )
 _NO_REGISTER = 0xFF
@@ -45,7 +45,7 @@ def price_run(flash: bytes, address: int, prices: memoryview, timings: Timings) 
 def _price(instruction: Instruction, alone: int, in_sequence: int) -> tuple[int, ...]:
     kind, access = instruction.kind, instruction.access
     flags = (
-        _BRANCHES * instruction.branches
+        BRANCHES * instruction.branches
         | _MAY_FALL_THROUGH * instruction.may_fall_through
         | _USES_FPU * instruction.uses_fpu
         | _NEEDS_ALIGNMENT * (kind in (Kind.LOAD_MANY, Kind.STORE_MANY))

@@ -1,7 +1,7 @@
 """Compiles and links sources for the chip, into the bytes that its flash will hold."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
@@ -24,7 +24,7 @@ _FLAGS = (
     "-fno-unwind-tables",
     "-I.",
 )
-_COMPILED_SUFFIXES = (".c", ".S", ".s")
+_LINKER_FLAGS = ("-Timage.ld", "--gc-sections", "--nmagic", "--fatal-warnings", "--threads=1")
 
 
 @dataclass(frozen=True)
@@ -52,45 +52,41 @@ def cached_object(file: str, sources: Sources, flags: Sequence[str] = ()) -> Pat
 
 def link(
     sources: Sources,
+    compiled: Sequence[str],
     entry: str,
     stack_bytes: int,
     objects: Sequence[Path] = (),
-    symbols: Mapping[str, int] | None = None,
 ) -> Program:
-    """Keeps only what `entry` and the vector table reach. Raises `JobError` if that is too large."""
-    chip = NRF52840
-    defined = {
-        "FLASH_START": chip.flash_start,
-        "RAM_START": chip.ram_start,
-        "STACK_BYTES": stack_bytes,
-        **(symbols or {}),
-    }
-    script = "".join(f"{name} = {value:#x};\n" for name, value in defined.items())
-    script += runtime_source("image.ld")
+    """Compiles the named files, and keeps only what `entry` and the vector table reach."""
+    script = (
+        f"FLASH_START = {NRF52840.flash_start:#x};\n"
+        f"RAM_START = {NRF52840.ram_start:#x};\n"
+        f"STACK_BYTES = {stack_bytes};\n{runtime_source('image.ld')}"
+    )
     strings = cached_object("string.c", {"string.c": runtime_source("string.c")})
     with tempfile.TemporaryDirectory(prefix="stapes-") as scratch:
         folder = Path(scratch)
         write_sources(
             {"string.h": runtime_source("string.h"), **sources, "image.ld": script}, folder
         )
-        files = [file for file in sources if file.endswith(_COMPILED_SUFFIXES)]
-        for file in files:
+        for file in compiled:
             _compile(file, folder)
-        inputs = [*map(str, objects), str(strings), *(f"{file}.o" for file in files)]
-        options = ["--gc-sections", "--fatal-warnings", "--threads=1", "--nmagic", "--strip-all"]
-        zig("ld.lld", *options, "-Timage.ld", f"--entry={entry}", *inputs, "-oimage", cwd=folder)
-        program = _read_program(folder / "image", stack_bytes)
+        inputs = [*map(str, objects), str(strings), *(f"{file}.o" for file in compiled)]
+        zig("ld.lld", *_LINKER_FLAGS, f"--entry={entry}", *inputs, "-o", "image", cwd=folder)
+        return _read_program(folder / "image", stack_bytes)
+
+
+def check_size(flash_bytes: int, ram_bytes: int) -> None:
     for memory, needed_bytes, chip_bytes in (
-        ("flash", len(program.flash), chip.flash_bytes),
-        ("RAM", program.ram_bytes, chip.ram_bytes),
+        ("flash", flash_bytes, NRF52840.flash_bytes),
+        ("RAM", ram_bytes, NRF52840.ram_bytes),
     ):
         if needed_bytes > chip_bytes:
             raise JobError(
                 FailureKind.TOO_LARGE,
                 f"the image needs {needed_bytes:,} bytes of {memory}; "
-                f"the {chip.name} has {chip_bytes:,}",
+                f"the {NRF52840.name} has {chip_bytes:,}",
             )
-    return program
 
 
 def _compile(file: str, folder: Path, flags: Sequence[str] = ()) -> None:

@@ -1,0 +1,166 @@
+"""An nRF52840 from reset on: the core, and those peripherals that the firmware uses.
+
+It is stricter than silicon. A register that is not modelled, or a peripheral used out of order,
+raises `FirmwareError`, so that the firmware cannot come to rely on what was never checked.
+"""
+
+import struct
+from collections.abc import Callable
+
+from unicorn import arm_const
+from unicorn.unicorn_py3.unicorn import Uc
+
+from stapes_agent.emulator.cpu import Cause, Cpu, CpuFault
+from stapes_agent.emulator.timings import NRF52840_TIMINGS, Timings
+from stapes_core.chip import NRF52840
+from stapes_core.errors import FailureKind, JobError
+from stapes_firmware.image.registers import register_addresses
+
+_PAGE_BYTES = 0x1000
+_HARD_FAULT_VECTOR = 12
+_STACKING_ERROR = 1 << 12
+_EXCEPTION_FRAME = struct.Struct("<24xI4x")  # of the stacked registers, only the PC is filled in
+_UARTE_ENABLED = 8
+_DK_SERIAL_SETTINGS = {"UARTE0_PSEL_TXD": 6, "UARTE0_PSEL_RXD": 8, "UARTE0_CONFIG": 0}
+_BAUD_RATES = {0x01D6_0000: 115_200, 0x1000_0000: 1_000_000}
+
+
+class FirmwareError(JobError):
+    def __init__(self, message: str) -> None:
+        super().__init__(FailureKind.BOARD_FAULT, f"the firmware {message}")
+
+
+class Chip:
+    """Time passes only inside `run`. Call `close` when done."""
+
+    def __init__(self, flash: bytes, device_id: int, timings: Timings = NRF52840_TIMINGS) -> None:
+        self.cpu = Cpu(flash, timings)
+        self.line_in = bytearray()  # from the host, not yet taken by DMA
+        self.line_out = bytearray()
+        self._names = {address: name for name, address in register_addresses().items()}
+        self._values = dict.fromkeys(self._names.values(), 0) | {
+            "FICR_DEVICEID0": device_id & 0xFFFF_FFFF,
+            "FICR_DEVICEID1": device_id >> 32,
+            "UICR_APPROTECT": 0x5A,
+        }
+        self._on_write: dict[str, Callable[[int], None]] = {
+            "CLOCK_TASKS_HFCLKSTART": self._start_crystal,
+            "NVMC_ICACHECNF": lambda value: self.cpu.enable_cache(bool(value & 1)),
+            "SCB_CPACR": lambda value: self.cpu.enable_fpu(value >> 20 & 0xF == 0xF),
+            "UARTE0_TASKS_STARTRX": self._start_receiving,
+            "UARTE0_TASKS_STARTTX": self._transmit,
+        }
+        self._crystal_running = self._receiving = self._waiting = self._in_fault_handler = False
+        self._counted_until = 0
+        engine = self.cpu.engine
+        for page in {address & -_PAGE_BYTES for address in self._names}:
+            engine.mmio_map(page, _PAGE_BYTES, self._read, page, self._write, page)
+        engine.mem_write(NRF52840.ram_start, b"\xb7" * NRF52840.ram_bytes)  # not zero at power-up
+        engine.reg_write(arm_const.UC_ARM_REG_SP, self._vector(0))
+        self.cpu.jump(self._vector(4))
+
+    @property
+    def baud_rate(self) -> int | None:
+        return _BAUD_RATES.get(self._values["UARTE0_BAUDRATE"])
+
+    def run(self, max_cycles: int) -> None:
+        """Until the firmware waits for more than `line_in` holds, or for about `max_cycles`."""
+        end = self.cpu.cycles + max_cycles
+        self._receive()
+        while self.cpu.cycles < end and not self._waiting:
+            try:
+                self.cpu.run(end - self.cpu.cycles)
+            except CpuFault as fault:
+                self._enter_fault_handler(fault)
+
+    def close(self) -> None:
+        self.cpu.close()
+        self._on_write.clear()
+
+    def _vector(self, address: int) -> int:
+        return int.from_bytes(self.cpu.engine.mem_read(address, 4), "little")
+
+    def _enter_fault_handler(self, fault: CpuFault) -> None:
+        if self._in_fault_handler:
+            raise FirmwareError(f"locked up in its fault handler: {fault}")
+        self._in_fault_handler = True
+        engine = self.cpu.engine
+        self._values["SCB_CFSR"] = fault.cause.value
+        if fault.cause is Cause.BAD_DATA_ADDRESS:
+            self._values["SCB_BFAR"] = fault.data_address
+        stack = (engine.reg_read(arm_const.UC_ARM_REG_SP) - _EXCEPTION_FRAME.size) & 0xFFFF_FFF8
+        if _in_ram(stack, _EXCEPTION_FRAME.size):
+            engine.mem_write(stack, _EXCEPTION_FRAME.pack(fault.pc))
+        else:
+            self._values["SCB_CFSR"] |= _STACKING_ERROR
+        engine.reg_write(arm_const.UC_ARM_REG_SP, stack)
+        self.cpu.jump(self._vector(_HARD_FAULT_VECTOR))
+
+    def _name(self, address: int, size_bytes: int) -> str:
+        if address not in self._names or size_bytes != 4:
+            raise FirmwareError(f"touched {size_bytes} bytes at {address:#010x}: no known register")
+        name = self._names[address]
+        if name in ("DWT_CYCCNT", "DWT_CTRL", "SCB_DEMCR"):
+            self._advance_cycle_counter()
+        return name
+
+    def _read(self, _: Uc, offset: int, size_bytes: int, page: int) -> int:
+        name = self._name(page + offset, size_bytes)
+        if name == "UARTE0_EVENTS_ENDRX" and self._receiving:
+            self._waiting = True
+            self.cpu.pause()
+        return self._values[name]
+
+    def _write(self, _: Uc, offset: int, size_bytes: int, value: int, page: int) -> None:
+        name = self._name(page + offset, size_bytes)
+        if name.startswith(("FICR", "UICR")):
+            raise FirmwareError(f"wrote to {name}")
+        if name.startswith("UARTE0_PSEL") and self._values["UARTE0_ENABLE"]:
+            raise FirmwareError("changed the UARTE's pins while it was enabled")
+        self._values[name] = value
+        if name in self._on_write:
+            self._on_write[name](value)
+
+    def _advance_cycle_counter(self) -> None:
+        values, now = self._values, self.cpu.cycles
+        if values["SCB_DEMCR"] >> 24 & values["DWT_CTRL"] & 1:
+            values["DWT_CYCCNT"] = (values["DWT_CYCCNT"] + now - self._counted_until) & 0xFFFF_FFFF
+        self._counted_until = now
+
+    def _start_crystal(self, _: int) -> None:
+        self._crystal_running = True
+        self._values["CLOCK_EVENTS_HFCLKSTARTED"] = 1
+
+    def _dma_buffer(self, direction: str) -> tuple[int, int]:
+        values = self._values
+        if values["UARTE0_ENABLE"] != _UARTE_ENABLED or not self._crystal_running:
+            raise FirmwareError("started the UARTE before enabling it and the crystal")
+        if not _DK_SERIAL_SETTINGS.items() <= values.items():
+            raise FirmwareError("set the UARTE's pins or format wrongly for the DK's serial port")
+        address, size_bytes = (values[f"UARTE0_{direction}_{part}"] for part in ("PTR", "MAXCNT"))
+        if not _in_ram(address, size_bytes):
+            raise FirmwareError(f"pointed DMA at {address:#010x}, which is not RAM")
+        return address, size_bytes
+
+    def _start_receiving(self, _: int) -> None:
+        self._receive_buffer = self._dma_buffer("RXD")
+        self._receiving = True
+        self._receive()
+
+    def _receive(self) -> None:
+        if not self._receiving:
+            return
+        address, size_bytes = self._receive_buffer
+        if len(self.line_in) >= size_bytes:
+            self.cpu.engine.mem_write(address, bytes(self.line_in[:size_bytes]))
+            del self.line_in[:size_bytes]
+            self._values["UARTE0_EVENTS_ENDRX"] = 1
+            self._receiving = self._waiting = False
+
+    def _transmit(self, _: int) -> None:
+        self.line_out += self.cpu.engine.mem_read(*self._dma_buffer("TXD"))
+        self._values["UARTE0_EVENTS_ENDTX"] = 1
+
+
+def _in_ram(address: int, size_bytes: int) -> bool:
+    return 0 <= address - NRF52840.ram_start <= NRF52840.ram_bytes - size_bytes

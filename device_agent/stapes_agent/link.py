@@ -1,0 +1,121 @@
+"""The host's side of the serial protocol: one request at a time, repeated until it is answered."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import serial
+from numpy.typing import NDArray
+
+from stapes_core.errors import FailureKind, JobError, StapesError
+from stapes_firmware.image import protocol
+from stapes_firmware.image.protocol import Frame, Kind
+
+_ATTEMPTS = 5
+_BFAR_VALID = 1 << 15
+_CFSR_CAUSES = {
+    1 << 12: "a stack overflow",
+    1 << 0 | 1 << 8: "a jump to a bad address",
+    1 << 1 | 1 << 9 | 1 << 10: "a bad data address",
+    1 << 16 | 1 << 17: "an undefined instruction",
+    1 << 19: "use of the FPU while it is off",
+    1 << 24: "an unaligned access",
+}
+
+
+@dataclass(frozen=True)
+class Hello:
+    image_id: bytes
+    device_id: int
+    clip_samples: int
+    label_count: int
+    crystal_running: bool
+
+
+@dataclass(frozen=True)
+class Inference:
+    logits: NDArray[np.int8]
+    cycles: int
+    peak_stack_bytes: int
+
+
+class Link:
+    """Greets the firmware on an open port. Raises `JobError(BOARD_FAULT)`, as its methods do."""
+
+    def __init__(self, port: serial.SerialBase, frame_bytes: int) -> None:
+        if not protocol.MIN_FRAME_BYTES <= frame_bytes <= protocol.MAX_FRAME_BYTES:
+            raise StapesError(
+                f"frames must be {protocol.MIN_FRAME_BYTES} to {protocol.MAX_FRAME_BYTES} bytes "
+                f"long, not {frame_bytes}"
+            )
+        self._port = port
+        self._frame_bytes = frame_bytes
+        self._payload_bytes = (frame_bytes - protocol.FRAME_OVERHEAD_BYTES) & ~1
+        self._sequence = 0
+        *identity, crystal = protocol.HELLO_REPLY.unpack(self._request(Kind.HELLO))
+        image_id, device_id, clip_samples, label_count = identity
+        self.hello = Hello(image_id, device_id, clip_samples, label_count, bool(crystal))
+
+    def classify(self, clip: NDArray[np.int16]) -> Inference:
+        self._request(Kind.BEGIN)
+        pcm, step = clip.astype("<i2").tobytes(), self._payload_bytes
+        for start in range(0, len(pcm), step):
+            self._request(Kind.PCM, pcm[start : start + step])
+        cycles, peak_stack_bytes = protocol.CLASSIFY_REPLY.unpack(self._request(Kind.CLASSIFY))
+        labels = self.hello.label_count
+        logits = b"".join(
+            self._request(
+                Kind.LOGITS, protocol.LOGITS_REQUEST.pack(first, min(step, labels - first))
+            )
+            for first in range(0, labels, step)
+        )
+        return Inference(np.frombuffer(logits, np.int8), cycles, peak_stack_bytes)
+
+    def _request(self, kind: Kind, payload: bytes = b"") -> bytes:
+        self._sequence = (self._sequence + 1) % 256
+        request = Frame(kind, self._sequence, payload).encode()
+        for attempt in range(_ATTEMPTS):
+            if attempt:
+                # Completes a frame that lost bytes, which the firmware would go on waiting for.
+                self._port.write(bytes(self._frame_bytes))
+            self._port.write(request)
+            reply = self._await_reply()
+            if reply is None:
+                continue
+            if reply.kind == Kind.FAULT:
+                raise board_fault(_describe_fault(*protocol.FAULT_REPORT.unpack(reply.payload)))
+            if reply.kind == Kind.REFUSED:
+                raise board_fault(f"the firmware refused the {kind.name} request")
+            return reply.payload
+        raise board_fault(f"no answer to {_ATTEMPTS} {kind.name} requests: a hang, or a dead line")
+
+    def _await_reply(self) -> Frame | None:
+        received = bytearray()
+        allowed_bytes = self._frame_bytes
+        deadline = time.monotonic() + (self._port.timeout or 0)
+        while True:
+            found = protocol.take_frame(received)
+            if isinstance(found, Frame):
+                answers = found.sequence == self._sequence and found.kind >= Kind.REPLY
+                if answers or found.kind == Kind.FAULT:
+                    return found
+                continue
+            # The port's timeout ends silence; this ends a line that never stops babbling.
+            if allowed_bytes <= 0 and time.monotonic() > deadline:
+                return None
+            data = self._port.read(found)
+            if len(data) < found:
+                return None
+            received += data
+            allowed_bytes -= found
+
+
+def board_fault(message: str) -> JobError:
+    return JobError(FailureKind.BOARD_FAULT, message)
+
+
+def _describe_fault(pc: int, cfsr: int, bfar: int) -> str:
+    cause = next((text for bits, text in _CFSR_CAUSES.items() if cfsr & bits), "an unknown cause")
+    address = f" ({bfar:#010x})" if cfsr & _BFAR_VALID else ""
+    place = f" at {pc:#010x}" if pc else ""
+    return f"the firmware faulted{place}: {cause}{address}, CFSR {cfsr:#010x}"

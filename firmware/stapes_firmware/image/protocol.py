@@ -1,0 +1,77 @@
+"""The serial protocol's frames and messages. The firmware's constants come from here too."""
+
+import struct
+from binascii import crc_hqx
+from dataclasses import dataclass
+from enum import IntEnum
+
+VERSION = 1
+BAUD_RATE = 1_000_000
+BLOCK_SAMPLES = 256
+"""The firmware hands PCM to the model in blocks of this size, as a microphone's driver would."""
+
+_MAGIC = bytes([0xD5, VERSION])
+_FIELDS = struct.Struct("<2sBBH")  # magic, kind, sequence, payload bytes
+_CRC = struct.Struct("<H")
+_HEADER_BYTES = _FIELDS.size + _CRC.size
+FRAME_OVERHEAD_BYTES = _HEADER_BYTES + _CRC.size
+MAX_PAYLOAD_BYTES = 512
+MAX_FRAME_BYTES = FRAME_OVERHEAD_BYTES + MAX_PAYLOAD_BYTES
+
+IMAGE_ID_BYTES = 8
+HELLO_REPLY = struct.Struct("<8sQIII")  # image id, device id, clip samples, labels, crystal runs
+CLASSIFY_REPLY = struct.Struct("<QI")  # cycles, peak stack bytes
+LOGITS_REQUEST = struct.Struct("<HH")  # first, count
+FAULT_REPORT = struct.Struct("<III")  # PC, CFSR, BFAR
+MIN_FRAME_BYTES = FRAME_OVERHEAD_BYTES + HELLO_REPLY.size
+
+
+class Kind(IntEnum):
+    HELLO = 1
+    BEGIN = 2
+    PCM = 3
+    CLASSIFY = 4
+    LOGITS = 5
+    REPLY = 0x80
+    REFUSED = 0x81
+    FAULT = 0x82
+
+
+@dataclass(frozen=True)
+class Frame:
+    kind: int
+    sequence: int
+    payload: bytes = b""
+
+    def encode(self) -> bytes:
+        fields = _FIELDS.pack(_MAGIC, self.kind, self.sequence, len(self.payload))
+        header_crc = crc_hqx(fields, 0xFFFF)
+        payload_crc = crc_hqx(self.payload, header_crc)
+        return fields + _CRC.pack(header_crc) + self.payload + _CRC.pack(payload_crc)
+
+
+def take_frame(received: bytearray) -> Frame | int:
+    """Removes noise and the first intact frame from `received`, or says how many bytes to await."""
+    while len(received) >= _HEADER_BYTES:
+        magic, kind, sequence, payload_bytes = _FIELDS.unpack_from(received)
+        (header_crc,) = _CRC.unpack_from(received, _FIELDS.size)
+        if magic == _MAGIC and header_crc == crc_hqx(received[: _FIELDS.size], 0xFFFF):
+            frame_bytes: int = FRAME_OVERHEAD_BYTES + payload_bytes
+            if len(received) < frame_bytes:
+                return frame_bytes - len(received)
+            frame = Frame(kind, sequence, bytes(received[_HEADER_BYTES:][:payload_bytes]))
+            if received.startswith(frame.encode()):
+                del received[:frame_bytes]
+                return frame
+        del received[0]
+    return FRAME_OVERHEAD_BYTES - len(received)
+
+
+def c_header() -> str:
+    constants = {
+        "MAGIC": int.from_bytes(_MAGIC, "little"),
+        "BLOCK_SAMPLES": BLOCK_SAMPLES,
+        "MAX_PAYLOAD_BYTES": MAX_PAYLOAD_BYTES,
+        **{f"KIND_{kind.name}": kind.value for kind in Kind},
+    }
+    return "".join(f"#define {name} {value}\n" for name, value in constants.items())
