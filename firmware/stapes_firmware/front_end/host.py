@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from stapes_core.errors import StapesError
 from stapes_core.front_end import FrontEnd
 from stapes_firmware.front_end.sources import front_end_sources, read_c
-from stapes_firmware.front_end.tables import fft_tables, hop_samples, mel_edges
+from stapes_firmware.front_end.tables import fft_tables, hop_samples, mel_slopes
 from stapes_firmware.toolchain import host_library
 
 
@@ -18,8 +18,9 @@ class _Config(ctypes.Structure):
 
     _fields_ = (
         ("spectrum", ctypes.c_void_p),
-        ("tables", ctypes.c_void_p * 4),
-        ("mel_edges", ctypes.c_void_p),
+        ("tables", ctypes.c_void_p * 3),
+        ("mel_slopes", ctypes.c_void_p),
+        ("first_bin", ctypes.c_uint32),
         ("fft_size", ctypes.c_uint32),
         ("hop_samples", ctypes.c_uint32),
         ("mel_bands", ctypes.c_uint32),
@@ -30,11 +31,12 @@ def log_mel(spec: FrontEnd, pcm: NDArray[np.int16]) -> NDArray[np.int8]:
     """[clips, clip_samples] → [clips, frames, mel_bands], whatever `spec.normalization` is."""
     _check("PCM", pcm, np.int16, (spec.clip_samples,))
     pcm = np.ascontiguousarray(pcm)
-    edges = mel_edges(spec)
+    first_bin, slopes = mel_slopes(spec)
     config = _Config(
         ctypes.cast(_library()[f"stapes_spectrum_{spec.fft_size}"], ctypes.c_void_p),
         tuple(table.ctypes.data for table in vars(fft_tables(spec.fft_size)).values()),
-        edges.ctypes.data,
+        slopes.ctypes.data,
+        first_bin,
         spec.fft_size,
         hop_samples(spec),
         spec.mel_bands,

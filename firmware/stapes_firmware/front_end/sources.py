@@ -8,10 +8,16 @@ from typing import Any
 from numpy.typing import NDArray
 
 from stapes_core.front_end import FrontEnd
-from stapes_firmware.front_end.tables import fft_tables, hop_samples, mel_edges
+from stapes_firmware.front_end.tables import fft_tables, hop_samples, mel_slopes
 from stapes_firmware.toolchain import Sources
 
-_FILES = ("stapes_dsp.h", "stapes_front_end.h", "stapes_front_end.c", "stapes_spectrum.c")
+_FILES = (
+    "stapes_front_end.h",
+    "stapes_front_end.c",
+    "stapes_front_end_kernels.h",
+    "stapes_front_end_portable.c",
+    "stapes_front_end_m4.S",
+)
 _NUMBERS_PER_LINE = 8
 
 
@@ -30,11 +36,13 @@ def front_end_sources(prefix: str = "stapes") -> Sources:
 def config_definition(spec: FrontEnd, prefix: str = "stapes") -> str:
     """C that defines a static `config` for `{prefix}_front_end_push`, with its tables."""
     tables = vars(fft_tables(spec.fft_size))
+    first_bin, slopes = mel_slopes(spec)
     arrays = [array_definition(name, values) for name, values in tables.items()]
     fields: Iterable[object] = (
         f"{prefix}_spectrum_{spec.fft_size}",
         f"{{{', '.join(tables)}}}",
-        "mel_edges",
+        "mel_slopes",
+        first_bin,
         spec.fft_size,
         hop_samples(spec),
         spec.mel_bands,
@@ -42,7 +50,7 @@ def config_definition(spec: FrontEnd, prefix: str = "stapes") -> str:
     return "\n".join(
         [
             *arrays,
-            array_definition("mel_edges", mel_edges(spec)),
+            array_definition("mel_slopes", slopes),
             f"static const {prefix}_front_end_config_t config = {{",
             f"    {', '.join(map(str, fields))},",
             "};\n",

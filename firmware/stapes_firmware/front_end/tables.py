@@ -1,4 +1,4 @@
-"""The front end's constant tables, laid out as `stapes_spectrum.c` reads them.
+"""The front end's constant tables, laid out as `stapes_front_end_portable.c` reads them.
 
 Each is rounded from floats. A test goes through every table that a spec can ask for and shows
 that no value lies near a tie, so no difference between maths libraries can change one.
@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from stapes_core.front_end import FrontEnd
 
 LOWEST_HZ = 40
-EDGE_STEPS_PER_BIN = 64
+EDGE_STEPS_PER_BIN = 1024
 
 _MEL_BREAK_HZ = 700
+_WEIGHT_ONE = 1 << 32
 _WINDOW_ONE = 1 << 14
 _TWIDDLE_ONE = (1 << 15) - 1
 _LAST_TWIDDLE_ONE = 24576
@@ -27,8 +28,7 @@ class FftTables:
 
     window: NDArray[np.uint32]
     twiddles: NDArray[np.uint32]
-    last_twiddles: NDArray[np.uint32]
-    last_bins: NDArray[np.uint8]
+    last_slots: NDArray[np.uint32]
 
 
 @cache
@@ -37,17 +37,17 @@ def fft_tables(fft_size: int) -> FftTables:
     frequencies = _slot_frequencies(fft_size // 8)
     turns = np.exp(0.5j * np.pi * np.outer(frequencies, (1, 2, 3)))
     middle = _TWIDDLE_ONE * turns[: fft_size // 32 - 1].ravel()
-    last = _LAST_TWIDDLE_ONE * turns.ravel()
+    last = _LAST_TWIDDLE_ONE * turns
+    last_bins = (frequencies * (fft_size // 4)).astype(np.uint32)
     return FftTables(
         window=_pairs(rising[: fft_size // 4], rising[fft_size // 4 :]),
         twiddles=_pairs(middle.real, middle.imag),
-        last_twiddles=_pairs(last.real, last.imag),
-        last_bins=(frequencies * (fft_size // 4)).astype(np.uint8),
+        last_slots=np.column_stack([_pairs(last.real, last.imag), last_bins]).ravel(),
     )
 
 
-def mel_edges(spec: FrontEnd) -> NDArray[np.uint16]:
-    """The triangles' corners, in 64ths of a bin: even on HTK's mel scale, up to Nyquist.
+def mel_edges(spec: FrontEnd) -> NDArray[np.int64]:
+    """The triangles' corners, in `EDGE_STEPS_PER_BIN`: even on HTK's mel scale, up to Nyquist.
 
     Where that would put them less than a bin apart, and leave bands empty, they are a bin apart.
     """
@@ -57,7 +57,23 @@ def mel_edges(spec: FrontEnd) -> NDArray[np.uint16]:
     mel = (np.geomspace(span_hz[0], span_hz[1], corners) - _MEL_BREAK_HZ) / bin_hz
     least_gap = min(1.0, (mel[-1] - mel[0]) / (corners - 1))
     edges = np.maximum(mel, mel[0] + least_gap * np.arange(corners))
-    return _nearest(edges * EDGE_STEPS_PER_BIN).astype(np.uint16)
+    return _nearest(edges * EDGE_STEPS_PER_BIN)
+
+
+def mel_slopes(spec: FrontEnd) -> tuple[int, NDArray[np.uint32]]:
+    """The bank's first bin, then a first weight and a step from each corner to the next.
+
+    The weight overflows 32 bits just after the stretch's last bin. A step of 0 means no bins.
+    """
+    edges = mel_edges(spec)
+    first_bins = -(-edges // EDGE_STEPS_PER_BIN)
+    bin_counts, widths = np.diff(first_bins), np.diff(edges)
+    steps = np.minimum(_WEIGHT_ONE * EDGE_STEPS_PER_BIN // widths, _WEIGHT_ONE - 1)
+    weights = _WEIGHT_ONE * (first_bins * EDGE_STEPS_PER_BIN - edges)[:-1] // widths
+    # Rounding down must not keep a weight from overflowing.
+    weights = np.maximum(weights, _WEIGHT_ONE - bin_counts * steps)
+    slopes = np.column_stack([weights, steps]) * (bin_counts > 0)[:, None]
+    return int(first_bins[0]), slopes.ravel().astype(np.uint32)
 
 
 def hop_samples(spec: FrontEnd) -> int:

@@ -10,14 +10,13 @@ extern "C" {
 #endif
 
 typedef struct {
-    const uint32_t *window;        /* the rising half, in Q14 pairs, in the order of use */
-    const uint32_t *twiddles;      /* three for each slot of the middle passes, in Q15 */
-    const uint32_t *last_twiddles; /* three for each slot of the last pass */
-    const uint8_t *last_bins;      /* the bin that each slot of the last pass holds */
+    const uint32_t *window;     /* Q14 pairs of weights a quarter of a frame apart */
+    const uint32_t *twiddles;   /* three for each slot of the middle passes, in Q15 */
+    const uint32_t *last_slots; /* three twiddles and a bin for each slot of the last pass */
 } stapes_fft_tables_t;
 
-/* Leaves the power of bins 1 to N/2 - 1 of the windowed frame in the same words of `work`, which
- * has N words. The samples are scaled by 2^shift, and must still fit int16; shift <= 13.
+/* Leaves the power of the windowed frame's bin k, from 1 to N/2 - 1, in work[N/2 + k].
+ * The samples are scaled by 2^shift, and must still fit int16; shift <= 13.
  * There is one function for each N, so that a linker can drop the others. */
 typedef void stapes_spectrum_t(const stapes_fft_tables_t *tables, const int16_t *samples,
                                int32_t shift, uint32_t *work);
@@ -27,7 +26,8 @@ stapes_spectrum_t stapes_spectrum_128, stapes_spectrum_256, stapes_spectrum_512,
 typedef struct {
     stapes_spectrum_t *spectrum;
     stapes_fft_tables_t tables;
-    const uint16_t *mel_edges; /* mel_bands + 2 corners of the triangles, in 64ths of a bin */
+    const uint32_t *mel_slopes; /* first weight and step, in Q32, from each corner to the next */
+    uint32_t first_bin;
     uint32_t fft_size;
     uint32_t hop_samples;
     uint32_t mel_bands;
@@ -37,7 +37,7 @@ typedef struct {
 typedef struct {
     uint32_t held;    /* samples of the next frame that have come */
     uint32_t to_skip; /* samples to drop before it, when the hop is longer than a frame */
-    uint32_t changes; /* its top bit tells how large the held samples are */
+    uint32_t changes; /* tells how large the held samples are */
 } stapes_front_end_t;
 
 /* Takes any number of samples, writes mel_bands values for each frame that they complete, and
