@@ -2,8 +2,8 @@
 
 import math
 
-from stapes_core.errors import StapesError
 from stapes_core.front_end import FrontEnd
+from stapes_firmware.classifier import check_fit
 from stapes_firmware.compiler import compile_network
 from stapes_firmware.front_end.sources import config_definition, front_end_sources
 from stapes_firmware.graph import Graph
@@ -24,17 +24,8 @@ def library_sources(spec: FrontEnd, graph: Graph, prefix: str = "stapes") -> Sou
         **front_end_sources(prefix),
         **network.portable_sources,
         **network.cortex_m4_sources,
-        **{f"{prefix}_{file}": render(file, prefix, **names) for file in ("model.h", "model.c")},
+        **{
+            f"{prefix}_{file}": render(__name__, file, prefix, **names)
+            for file in ("model.h", "model.c")
+        },
     }
-
-
-def check_fit(spec: FrontEnd, graph: Graph) -> None:
-    """Raises `StapesError` unless the network takes what the front end makes."""
-    if [size for size in graph.input.shape if size != 1] not in (
-        [spec.frames, spec.mel_bands],
-        [spec.frames * spec.mel_bands],
-    ):
-        raise StapesError(
-            f"the front end makes {spec.frames} frames of {spec.mel_bands} bands, "
-            f"but the network's input has the shape {list(graph.input.shape)}"
-        )

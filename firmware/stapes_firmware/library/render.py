@@ -1,4 +1,4 @@
-"""Fills in the library's templates."""
+"""Fills in the templates that a package keeps in its `templates` folder."""
 
 from functools import cache
 from importlib import metadata
@@ -6,15 +6,15 @@ from importlib import metadata
 import jinja2
 
 
-def render(file: str, prefix: str, **names: object) -> str:
-    template = _environment().get_template(f"{file}.jinja")
+def render(package: str, file: str, prefix: str, **names: object) -> str:
+    template = _environment(package).get_template(f"{file}.jinja")
     return template.render(prefix=prefix, PREFIX=prefix.upper(), **names)
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment(package: str) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("stapes_firmware.library"),
+        loader=jinja2.PackageLoader(package),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,

@@ -1,0 +1,7 @@
+"""An exported model: a folder with its `.tflite`, firmware, C library and description."""
+
+from stapes_firmware.bundle.reader import Bundle
+from stapes_firmware.bundle.results import Evaluation, Prediction, Score
+from stapes_firmware.bundle.writer import write_bundle
+
+__all__ = ["Bundle", "Evaluation", "Prediction", "Score", "write_bundle"]

@@ -1,0 +1,90 @@
+"""`model.json`: all that is needed to use `model.tflite`."""
+
+import json
+import math
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import ConfigDict, Field, ValidationError, model_validator
+
+from stapes_core.errors import NotFoundError, StapesError
+from stapes_core.front_end import FrontEnd
+from stapes_core.message import Digest, Message
+from stapes_firmware.classifier import check_fit
+from stapes_firmware.graph import Graph, Tensor
+
+MANIFEST_FILE = "model.json"
+MODEL_FILE = "model.tflite"
+FORMAT_VERSION: Literal[1] = 1
+
+
+class TensorSummary(Message):
+    """real = scale · (int8 − zero point)."""
+
+    shape: tuple[int, ...]
+    scale: float
+    zero_point: int
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> Self:
+        return cls(shape=tensor.shape, scale=float(tensor.scales[0]), zero_point=tensor.zero_point)
+
+
+class Manifest(Message):
+    """Further keys, such as the candidate's figures, are kept as they are."""
+
+    model_config = ConfigDict(extra="allow")
+
+    format_version: Literal[1]
+    tool_version: str
+    labels: list[str] = Field(description="In the order of the logits")
+    front_end: FrontEnd
+    window_ms: int
+    input: TensorSummary
+    output: TensorSummary
+    model_sha256: Digest
+
+    @model_validator(mode="after")
+    def _agrees_with_itself(self) -> Self:
+        if len(set(self.labels)) < len(self.labels):
+            raise ValueError("two labels have the same name")
+        if any("\0" in label for label in self.labels):
+            raise ValueError("a label holds a NUL, which would end it in C")
+        if self.window_ms * self.front_end.sample_rate_hz != 1000 * self.front_end.clip_samples:
+            raise ValueError("`window_ms` is not the length of the front end's clip")
+        return self
+
+    def check_describes(self, graph: Graph) -> None:
+        check_fit(self.front_end, graph)
+        outputs = math.prod(graph.output.shape)
+        if outputs != len(self.labels):
+            raise StapesError(f"the model has {outputs} outputs, but {len(self.labels)} labels")
+
+
+def parse_manifest(fields: object) -> Manifest:
+    try:
+        return Manifest.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = "".join(f"{part}: " for part in first["loc"])
+        raise StapesError(where + first["msg"].removeprefix("Value error, ")) from error
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST_FILE
+    if not path.is_file():
+        cause = f"it has no {MANIFEST_FILE}" if folder.is_dir() else "there is no such folder"
+        raise NotFoundError(f"{folder} is not a bundle: {cause}. `stapes export` makes one.")
+    try:
+        fields = json.loads(path.read_bytes())
+        version = fields.get("format_version") if isinstance(fields, dict) else None
+        if not isinstance(version, int) or version <= FORMAT_VERSION:
+            return parse_manifest(fields)
+    except OSError as error:
+        raise StapesError(f"{path} can't be read: {error.strerror}") from error
+    except (ValueError, RecursionError, StapesError) as error:
+        raise StapesError(f"{path} is damaged: {error}") from error
+    raise StapesError(
+        f"{folder} was written by a newer Stapes, in format {version}; this one reads format "
+        f"{FORMAT_VERSION}. Upgrade Stapes to use it."
+    )

@@ -1,0 +1,89 @@
+"""Writes a bundle."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stapes_core.errors import StapesError
+from stapes_core.front_end import FrontEnd
+from stapes_firmware import classifier
+from stapes_firmware.bundle.manifest import (
+    FORMAT_VERSION,
+    MANIFEST_FILE,
+    MODEL_FILE,
+    TensorSummary,
+    parse_manifest,
+    read_manifest,
+)
+from stapes_firmware.tflite_file import read_tflite
+
+
+def write_bundle(
+    folder: Path,
+    *,
+    tflite: bytes,
+    spec: FrontEnd,
+    labels: Sequence[str],
+    window_ms: int,
+    known_clip: NDArray[np.int16],
+    known_logits: NDArray[np.int8],
+    report: Mapping[str, Any],
+) -> None:
+    """Replaces an earlier bundle in `folder`, but no other file.
+
+    `known_clip` goes into the C test as it is, so it should be nobody's voice. The keys of
+    `report` join `model.json`, where the bundle's own keys win.
+    """
+    # Here, so that running a bundle doesn't wait for the tools that build one.
+    from stapes_firmware.bundle.contents import text_files
+
+    graph = read_tflite(tflite)
+    manifest = parse_manifest(
+        {
+            **report,
+            "format_version": FORMAT_VERSION,
+            "tool_version": metadata.version("stapes"),
+            "labels": list(labels),
+            "front_end": spec,
+            "window_ms": window_ms,
+            "input": TensorSummary.of(graph.input),
+            "output": TensorSummary.of(graph.output),
+            "model_sha256": hashlib.sha256(tflite).hexdigest(),
+        }
+    )
+    manifest.check_describes(graph)
+    if not np.array_equal(classifier.logits(spec, graph, known_clip[None])[0], known_logits):
+        raise StapesError("the model does not give the known logits for the known clip")
+    texts = text_files(manifest, graph, known_clip, known_logits)
+    # In this order, a write that is cut short leaves a bundle that loads as damaged.
+    files = {
+        MANIFEST_FILE: f"{manifest.model_dump_json(indent=2)}\n".encode(),
+        **{name: text.encode() for name, text in texts.items()},
+        MODEL_FILE: tflite,
+    }
+    try:
+        _refuse_to_overwrite(folder, list(files))
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+    except OSError as error:
+        raise StapesError(
+            f"{error.filename or folder} can't be written: {error.strerror}"
+        ) from error
+
+
+def _refuse_to_overwrite(folder: Path, names: Sequence[str]) -> None:
+    taken = [name for name in names if (folder / name).exists()]
+    if taken:
+        try:
+            read_manifest(folder)
+        except StapesError as error:
+            raise StapesError(
+                f"{folder / taken[0]} is there already, and is not part of a bundle that can be "
+                "replaced. Export to another folder."
+            ) from error
