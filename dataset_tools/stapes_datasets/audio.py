@@ -29,6 +29,9 @@ _LEAST_OFFSET = 0.002  # of full scale; below it, 16 kHz mono files keep their v
 _DEAD_CHANNEL_POWER = 0.01  # of the loudest channel's
 _INVERTED_CORRELATION = -0.5
 _WHOLE_SHARE = 0.9  # of the length that a header promises
+_HEAD_BYTES = 1024
+_MAX_OGG_PAGE_BYTES = 65_307
+_MP3_PADDING = 2_304  # samples that the tag counts and the decoder drops
 _UNKNOWN_RIFF_BYTES = 0x7FFF0000  # recorders that stream write this or more
 
 
@@ -44,9 +47,9 @@ class Audio:
 
 def decode(file: IO[bytes]) -> Audio:
     """The first audio stream of a seekable file. Raises `UnreadableError`."""
-    _check_size(file)
+    head = _check_size(file)
     try:
-        channels, rate_hz = _read_channels(file)
+        channels, rate_hz = _read_channels(file, head)
     except (av.FFmpegError, ValueError, OSError) as error:
         raise UnreadableError("not audio in a known format, or damaged") from error
     if not np.isfinite(channels).all():
@@ -99,24 +102,34 @@ def _to_pcm(samples: NDArray[np.floating]) -> Pcm:
     return np.asarray(np.rint(samples).clip(-_FULL_SCALE, _FULL_SCALE - 1), np.int16)
 
 
-def _check_size(file: IO[bytes]) -> None:
-    header = file.read(12)
+def _check_size(file: IO[bytes]) -> bytes:
+    """FFmpeg reads half a WAV or Ogg file without a word. Returns the file's first bytes."""
+    head = file.read(_HEAD_BYTES)
     size = file.seek(0, io.SEEK_END)
-    file.seek(0)
     if not size:
         raise UnreadableError("the file is empty")
-    if header[:4] == b"RIFF" and header[8:] == b"WAVE":  # FFmpeg reads half a WAV without a word
-        (promised,) = struct.unpack("<I", header[4:8])
+    if head[:4] == b"RIFF" and head[8:12] == b"WAVE":
+        (promised,) = struct.unpack("<I", head[4:8])
         if size < _WHOLE_SHARE * promised and promised < _UNKNOWN_RIFF_BYTES:
             raise UnreadableError(f"cut short: {size} of {promised + 8} bytes are there")
+    if head[:4] == b"OggS":
+        file.seek(max(0, size - _MAX_OGG_PAGE_BYTES))
+        page = file.read().rpartition(b"OggS\0")[2]
+        # After those 5 bytes come 21 of header, the count of segments and each one's length.
+        if len(page) < 22 or len(page) < 22 + page[21] + sum(page[22 : 22 + page[21]]):
+            raise UnreadableError("cut short")
+    file.seek(0)
+    return head
 
 
-def _read_channels(file: IO[bytes]) -> tuple[NDArray[np.float32], int]:
+def _read_channels(file: IO[bytes], head: bytes) -> tuple[NDArray[np.float32], int]:
     """float32 [channels, samples] with full scale at 1, and their rate."""
     with av.open(file, "r", options=_OPEN_OPTIONS, metadata_errors="ignore") as container:
         if not container.streams.audio:
             raise UnreadableError("no audio stream")
         stream = container.streams.audio[0]
+        if not stream.codec_context:
+            raise UnreadableError("its codec is unknown")
         stream.codec_context.thread_count = 1  # starting threads costs more than a clip does
         blocks: list[NDArray[np.float32]] = []
         rate_hz = values = bad_packets = 0
@@ -140,14 +153,20 @@ def _read_channels(file: IO[bytes]) -> tuple[NDArray[np.float32], int]:
                         f"too long: the limit is {MAX_CLIP_S // 60} minutes of 48 kHz stereo"
                     )
         if not values:
-            raise UnreadableError("no samples")
+            raise UnreadableError("no samples, or not audio at all")
         # A tag at the end of an MP3 arrives as one bad packet.
         if bad_packets > (container.format.name == "mp3"):
             raise UnreadableError("damaged or cut short")
         channels = np.concatenate(blocks, axis=1)
-        if container.format.name == "flac" and stream.duration and stream.time_base:
+        # An MP3's length is only FFmpeg's guess, unless the encoder left a tag.
+        tagged = container.format.name == "mp3" and (b"Xing" in head or b"Info" in head)
+        if (
+            (tagged or container.format.name in ("flac", "aiff"))
+            and stream.duration
+            and stream.time_base
+        ):
             promised_s = float(stream.duration * stream.time_base)
-            if channels.shape[1] < _WHOLE_SHARE * promised_s * rate_hz:
+            if channels.shape[1] < _WHOLE_SHARE * promised_s * rate_hz - tagged * _MP3_PADDING:
                 raise UnreadableError(f"cut short: its header promises {promised_s:.2f} s")
     return channels, rate_hz
 
@@ -156,7 +175,7 @@ def _frame_samples(frame: av.AudioFrame) -> NDArray[np.float32]:
     raw = frame.to_ndarray()
     if not frame.format.is_planar:
         raw = raw.reshape(frame.samples, -1).T
-    with np.errstate(over="ignore"):  # doubles out of range become infinite, and are refused
+    with np.errstate(all="ignore"):  # doubles out of range become infinite, and are refused
         samples = raw.astype(np.float32)
     if raw.dtype.kind == "u":
         samples -= 128

@@ -24,12 +24,16 @@ class Split:
     caveats: list[str] = field(default_factory=list)
 
 
+def has_own_split(clips: Sequence[Clip]) -> bool:
+    return any(clip.part in ("validation", "test") for clip in clips)
+
+
 def split_clips(clips: Sequence[Clip], kind: GroupKind, seed: int) -> Split:
     """Depends on the seed, the speakers' names and the audio, but not on paths or their order.
 
-    Every label needs three clips. Unless `kind` is "clip", every clip needs a speaker.
+    Every label needs three clips. Clips with no speaker stay together.
     """
-    if any(clip.part in ("validation", "test") for clip in clips):
+    if has_own_split(clips):
         split = _complete_own_split(clips, kind, seed)
     else:
         split = _make_split(clips, kind, seed)
@@ -164,7 +168,7 @@ def _deal(
                 if short > 0 and is_free(group):
                     take(group, name)
                     short -= 1
-    parts: dict[PartName, list[Clip]] = {"train": []} | {name: [] for name in wanted}
+    parts: dict[PartName, list[Clip]] = {name: [] for name in (PART_NAMES[0], *wanted)}
     for clip in clips:
         parts[place.get(group_of(clip), "train")].append(clip)
     return parts

@@ -14,7 +14,7 @@ from stapes_datasets.files import File
 from stapes_datasets.inspection import Inspection, PartSummary, Skipped, SplitSummary
 from stapes_datasets.layouts.detect import open_listing
 from stapes_datasets.scan import Clip, decode_files, scan
-from stapes_datasets.split import Split, split_clips
+from stapes_datasets.split import Split, has_own_split, split_clips
 from stapes_datasets.text import some_of, tally
 from stapes_datasets.window import Pcm, check_window, choose_window
 
@@ -50,12 +50,12 @@ def survey(
     usable, left_out, caveats = unique.clips, unique.left_out, unique.caveats
     kind = _GROUP_KINDS[listing.speakers.kind]
     if kind != "clip":
-        # A clip of nobody in particular may be a test speaker's, unless the user has placed it.
-        placed = any(clip.part for clip in usable)
         nameless = [clip for clip in usable if not clip.speaker]
-        if len(nameless) > (0 if placed else len(usable) / 2):
+        if len(nameless) > len(usable) / 2:
             kind = "clip"
-        else:
+        elif nameless and has_own_split(usable):
+            caveats.append(f"Clips of no known {kind} may leak across your split: {len(nameless)}.")
+        else:  # in training it might be a test speaker's, and the other way round
             usable = [clip for clip in usable if clip.speaker]
             left_out += [Skipped(path=c.path, reason=f"its {kind} is unknown") for c in nameless]
 

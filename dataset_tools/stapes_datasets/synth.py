@@ -25,7 +25,7 @@ def synthesize_numbers(
     takes: int = 4,
     seed: int = 0,
 ) -> None:
-    """Writes English numbers as `<number>/<voice>_<take>.wav`. The same seed gives the same bytes."""
+    """Writes English numbers as `<number>/<voice>_<take>.wav`. A seed fixes every byte."""
     words = {str(number): str(number) for number in numbers}
     speak(plan_words(folder, words, _ENGLISH_ACCENTS, voices, takes, seed))
 

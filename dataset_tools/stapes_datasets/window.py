@@ -18,12 +18,15 @@ SAMPLES_PER_MS = STORED_RATE_HZ // 1000
 FRAME_MS = 10
 _FRAME = FRAME_MS * SAMPLES_PER_MS
 
+_SPAN = 55  # samples
 _CLICK_FRAMES = 3  # a burst this short is smoothed away
 _ABOVE_FLOOR = 3.0  # powers, as ratios
 _BELOW_PEAK = 10**-3.5
 _LEAST_CONTRAST = 5.0
+_CLICK_CONTRAST = 100.0
 _PAUSE_FRAMES = 25  # the longest silence within a word or phrase
 _EDGE_FRAMES = 15  # a burst that ends this near the start, or the reverse, is the record button
+_LEAST_FRAMES = 5  # for a burst to be preferred to one at the edge
 _MINOR_SHARE = 0.15  # of the main burst's summed amplitude
 
 _STEP_MS = 50
@@ -54,19 +57,9 @@ class Extent:
 
 def find_sound(pcm: Pcm) -> Extent:
     length_ms = len(pcm) / SAMPLES_PER_MS
-    whole = Extent(length_ms, 0, int(length_ms))
-    power = _frame_power(pcm)
-    audible = np.sort(power[power > 0])  # digital silence says nothing about the room
-    if not audible.size:
-        return whole
-    floor, peak = audible[len(audible) // 10], audible[-1]
-    steady = peak < _LEAST_CONTRAST * floor
-    active = np.flatnonzero(power > max(0 if steady else floor * _ABOVE_FLOOR, peak * _BELOW_PEAK))
-    breaks = np.flatnonzero(np.diff(active) > _PAUSE_FRAMES) + 1
-    bursts = np.split(active, breaks)
-    inner = [b for b in bursts if b[-1] >= _EDGE_FRAMES and b[0] < len(power) - _EDGE_FRAMES]
-    if inner and max(map(len, inner)) >= max(map(len, bursts)):
-        bursts = inner
+    bursts = _bursts(power := _power_to_search(_frame_power(pcm)))
+    if not bursts:
+        return Extent(length_ms, 0, int(length_ms))
     weights = [np.sqrt(power[burst]).sum() for burst in bursts]
     least = _MINOR_SHARE * max(weights)
     kept = [burst for burst, weight in zip(bursts, weights, strict=True) if weight >= least]
@@ -137,17 +130,56 @@ def _longest_sound_ms(extents: Sequence[Extent], labels: Sequence[str]) -> int:
     return int(max(np.quantile(usual, _COVERED_SHARE, method="higher"), *medians))
 
 
+def _power_to_search(raw: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Clicks count only where there is nothing else, as with a snap or a knock."""
+    smooth = _without_clicks(raw)
+    if not smooth.any():
+        return raw
+    loudest = _interior(raw).max()
+    only_clicks = not _stands_out(smooth) and loudest > _CLICK_CONTRAST * _floor(raw)
+    return raw if only_clicks else smooth
+
+
+def _bursts(power: NDArray[np.float64]) -> list[NDArray[np.intp]]:
+    """The frames of each stretch of sound, but for those of the record button."""
+    if not power.any():
+        return []
+    above_room = _ABOVE_FLOOR * _floor(power) if _stands_out(power) else 0
+    active = np.flatnonzero(power > max(above_room, _interior(power).max() * _BELOW_PEAK))
+    bursts = np.split(active, np.flatnonzero(np.diff(active) > _PAUSE_FRAMES) + 1)
+    clear = [b for b in bursts if b[-1] >= _EDGE_FRAMES and b[0] < len(power) - _EDGE_FRAMES]
+    is_sound = max(map(len, clear), default=0) >= min(_LEAST_FRAMES, max(map(len, bursts)))
+    return clear if is_sound else bursts
+
+
+def _interior(power: NDArray[np.float64]) -> NDArray[np.float64]:
+    return power[_EDGE_FRAMES:-_EDGE_FRAMES] if len(power) > 2 * _EDGE_FRAMES else power
+
+
 def _frame_power(pcm: Pcm) -> NDArray[np.float64]:
-    """For each frame, without hum, offset or clicks. Integer sums are the same on any CPU."""
+    """For each frame, without hum or offset. Integer sums are the same on any CPU."""
     frames = len(pcm) // _FRAME
-    if frames <= 2 * _CLICK_FRAMES:
-        return np.zeros(frames)
     samples = pcm[: frames * _FRAME].astype(np.int64)
-    # Two combs, so that no band of speech falls in a null; both are deaf to mains hum.
-    power = np.zeros(frames, np.int64)
-    for lag in (3, 4):
-        change = np.zeros_like(samples)
-        change[lag:] = samples[lag:] - samples[:-lag]
-        power += np.square(change).reshape(frames, _FRAME).sum(axis=1)
+    if not frames:
+        return np.zeros(0)
+    # Less a moving average, which takes away what lies below about 200 Hz.
+    running = np.pad(samples, (_SPAN // 2 + 1, _SPAN // 2), mode="edge").cumsum()
+    high = _SPAN * samples - (running[_SPAN:] - running[:-_SPAN])
+    return np.asarray(np.square(high).reshape(frames, _FRAME).sum(axis=1), np.float64)
+
+
+def _without_clicks(power: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A running median."""
+    if not power.size:
+        return power
     around = sliding_window_view(np.pad(power, _CLICK_FRAMES), 2 * _CLICK_FRAMES + 1)
-    return np.sort(around, axis=1)[:, _CLICK_FRAMES].astype(np.float64)
+    return np.sort(around, axis=1)[:, _CLICK_FRAMES]
+
+
+def _floor(power: NDArray[np.float64]) -> float:
+    audible = np.sort(power[power > 0])  # digital silence says nothing about the room
+    return float(audible[len(audible) // 10])
+
+
+def _stands_out(power: NDArray[np.float64]) -> bool:
+    return bool(power.any() and power.max() >= _LEAST_CONTRAST * _floor(power))

@@ -12,6 +12,7 @@ from stapes_datasets.layouts.listing import Listing
 from stapes_datasets.layouts.manifest import (
     MANIFEST_SUFFIXES,
     find_manifests,
+    no_header_error,
     parse_manifest,
     read_manifests,
 )
@@ -42,12 +43,9 @@ def open_listing(
 
 
 def _read_named_manifest(source: Path) -> Listing:
-    manifest = parse_manifest(File(printable(source.name), str(source)))
-    if not manifest:
-        raise StapesError(
-            f"{source} has no header row with columns for the path and the label, "
-            "such as path,label,speaker."
-        )
+    file = File(printable(source.name), str(source))
+    if not (manifest := parse_manifest(file)):
+        raise no_header_error(file)
     listing = read_manifests([manifest], Tree("", source.parent), walked=False)
     listing.name = printable(source.stem)
     return listing

@@ -69,6 +69,10 @@ class Column:
         return kinds.most_common(1)[0][0]
 
     @property
+    def coverage(self) -> float:
+        return sum(map(bool, self.values)) / len(self.values)
+
+    @property
     def description(self) -> str:
         return f"{self.place} ({some_of(filter(None, self.values), 3)})"
 
@@ -102,7 +106,7 @@ class Column:
     @cached_property
     def label_evidence(self) -> int:
         """Above zero if its values look like labels, and below if they look like speakers."""
-        if self.kind == "speaker tag" or self.share_in(SPEAKER_TAGS) > 0.5:
+        if self.kind == "speaker tag" or self.share_in(SPEAKER_TAGS - CONDITIONS) > 0.5:
             return -2
         if self.kind == "number":  # digits to be recognised have a 0; people are 01, 02 or m1, f1
             plain = all(value.isdecimal() and value[0] != "0" for value in self._nonzero_values())
@@ -119,7 +123,7 @@ class Column:
         for key, partner in zip(self.keys, other.keys, strict=True):
             if key and partner:
                 partners[key].add(partner)
-        present = [key for key in self.keys if key in partners]
+        present = [key for key in self.keys if key and key in partners]
         return sum(len(partners[key]) > 1 for key in present) / max(len(present), 1)
 
     def determines(self, other: "Column") -> bool:
@@ -142,24 +146,24 @@ def tokens(stem: str) -> list[str]:
 
 
 def name_columns(stems: Sequence[str]) -> list[Column]:
-    """The fields in which the names differ, cut in whichever way suits most of them."""
+    """The fields of the names, cut in whichever way suits most of them."""
     stems = [_TIMESTAMP.sub("", _COPY_MARK.sub("", stem)) for stem in stems]
     cutters: list[Callable[[str], list[str]]] = [tokens, _separated]
     cutters += [_cutter(mark) for mark in "_-." if all(mark in stem for stem in stems)]
     rows: list[list[str]] = []
-    most_agreeing = -1
+    to_beat = -1.0
     for cutter in cutters:
         cut = [cutter(stem) for stem in stems]
         width, agreeing = Counter(map(len, cut)).most_common(1)[0]
-        if agreeing > most_agreeing and (width > 1 or not rows):
-            rows, most_agreeing = cut, agreeing
-        if most_agreeing == len(stems):
+        if agreeing > to_beat and (width > 1 or not rows):
+            # A coarser cut may join a speaker to a take, so a few odd names don't justify it.
+            rows, to_beat = cut, agreeing + 0.15 * len(stems)
+        if to_beat >= len(stems):
             break
-    columns = [
+    return [
         Column(f"field {index + 1} of the file names", values)
         for index, values in enumerate(zip(*_aligned(rows), strict=True))
     ]
-    return [column for column in columns if len(column.distinct) > 1]
 
 
 def _separated(stem: str) -> list[str]:
@@ -172,11 +176,13 @@ def _cutter(mark: str) -> Callable[[str], list[str]]:
 
 def _aligned(rows: list[list[str]]) -> list[Sequence[str | None]]:
     """Rows of one width. In a longer name (`mary_ann_1`), one field takes several tokens."""
-    widths = Counter(len(row) for row in rows if row)
-    if not widths:
+    shapes = Counter((len(row), sum(kind_of(v) != "word" for v in row)) for row in rows if row)
+    if not shapes:
         return []
-    common = [width for width, count in widths.items() if count >= max(2, 0.04 * len(rows))]
-    width = min(common or widths)
+    # Names may differ in their count of words, but one that lacks the take number is incomplete.
+    numbered = max(shapes, key=lambda shape: (shapes[shape], shape))[1]
+    widths = {width: count for (width, others), count in shapes.items() if others == numbered}
+    width = min([w for w, count in widths.items() if count >= max(2, 0.04 * len(rows))] or widths)
     regular = [row for row in rows if len(row) == width]
     seen = [{name_key(row[index]) for row in regular} for index in range(width)]
     kinds = [{kind_of(row[index]) for row in regular} for index in range(width)]

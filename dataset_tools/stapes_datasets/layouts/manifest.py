@@ -59,19 +59,33 @@ def parse_manifest(file: File) -> Manifest | None:
     try:
         for delimiter in _DELIMITERS:
             rows = _rows(text, delimiter)
-            for _, row in islice(rows, _HEADER_WITHIN_ROWS):
-                columns = _columns(row)
+            for _, header in islice(rows, _HEADER_WITHIN_ROWS):
+                columns = _columns(header)
                 if "path" in columns and "label" in columns:
-                    return Manifest(file, columns, row, [r for r in rows if r[1] != row])
+                    manifest = Manifest(file, columns, header, [r for r in rows if r[1] != header])
+                    _check_rows(manifest)
+                    return manifest
     except csv.Error as error:
         raise StapesError(f"{file.name} is not valid CSV: {error}.") from error
     return None
 
 
+def no_header_error(file: File) -> StapesError:
+    return StapesError(
+        f"{file.name} has no header row with columns for the path and the label, "
+        "such as path,label,speaker."
+    )
+
+
 def find_manifests(tree: Tree) -> list[Manifest]:
     """One manifest, or one for each part of a split (`train.csv`, `test.csv`), or none."""
     tables = [file for file in tree.files if file.name.lower().endswith(MANIFEST_SUFFIXES)]
-    manifests = [manifest for file in tables if (manifest := parse_manifest(file))]
+    stems = {caseless(file.stem) for file in tree.files if file.is_audio}
+    about_clips = [file for file in tables if _mentions_clips(file, stems)]
+    manifests = [manifest for file in about_clips if (manifest := parse_manifest(file))]
+    folders = {tuple(file.folders) for file in tree.files if file.is_audio}
+    if about_clips and not manifests and len(folders) == 1:  # it may be all that holds the labels
+        raise no_header_error(about_clips[0])
     by_part = [manifest for manifest in manifests if _part_of(manifest)]
     if len(by_part) > 1:
         return by_part
@@ -79,6 +93,30 @@ def find_manifests(tree: Tree) -> list[Manifest]:
         names = " and ".join(manifest.file.name for manifest in manifests[:2])
         raise StapesError(f"Both {names} are manifests. Give the one to use as the data.")
     return manifests
+
+
+def _mentions_clips(file: File, stems: set[str]) -> bool:
+    """Works on bytes, so that a manifest in another encoding is refused and not overlooked."""
+    try:
+        with file.open() as opened:
+            head = caseless(opened.read(1 << 16).replace(b"\0", b"").decode(errors="replace"))
+    except OSError as error:
+        raise StapesError(f"Cannot read {file.name}: {error.strerror}.") from error
+    if any(suffix in head for suffix in AUDIO_SUFFIXES):
+        return True
+    rows = [re.split(r'\s*[,;\t|"]\s*', line) for line in head.splitlines()]
+    has_header = any({"path", "label"} <= set(_columns(row)) for row in rows[:_HEADER_WITHIN_ROWS])
+    return has_header and any(cell.rpartition("/")[2] in stems for row in rows for cell in row)
+
+
+def _check_rows(manifest: Manifest) -> None:
+    """A stray quote or separator would silently swallow rows or shift their cells."""
+    for line, row in manifest.rows:
+        where = f"On line {line} of {manifest.file.name}"
+        if any("\n" in manifest.cell(row, role) for role in manifest.columns):
+            raise StapesError(f"{where}, a cell runs over several lines. Is a quote left open?")
+        if any(cell.strip() for cell in row[len(manifest.headings) :]):
+            raise StapesError(f"{where}, there are more cells than headings.")
 
 
 def read_manifests(manifests: Sequence[Manifest], tree: Tree, *, walked: bool) -> Listing:
@@ -138,7 +176,11 @@ def _speakers(manifest: Manifest, entries: list[Entry]) -> Speakers:
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    return ((reader.line_num, row) for row in reader if any(cell.strip() for cell in row))
+    line = 1
+    for row in reader:
+        if any(cell.strip() for cell in row):
+            yield line, row
+        line = reader.line_num + 1
 
 
 def _columns(row: list[str]) -> dict[str, int]:

@@ -11,10 +11,11 @@ from stapes_datasets.inspection import PartName, Skipped
 from stapes_datasets.layouts.fields import Column, name_columns
 from stapes_datasets.layouts.listing import Entry, Listing, Speakers
 from stapes_datasets.layouts.speakers import assign_speakers
-from stapes_datasets.layouts.vocabulary import part_named
+from stapes_datasets.layouts.vocabulary import LABELS, part_named
 from stapes_datasets.text import name_key
 
 _SPOKEN_100_FOLDER = re.compile(r"\w+ numbers")
+_STRAYS = 3
 
 
 @dataclass
@@ -30,15 +31,9 @@ def read_names(files: Sequence[File], root_name: str, known_labels: Sequence[str
     if listing := _read_spoken_100(files, root_name):
         return listing
     placed = take_split_folders(files)
-    depths = Counter(len(item.folders) for item in placed if item.part != "test" or item.folders)
-    depth = max(depths, key=lambda depth: (depths[depth], depth), default=0)
-    regular = [item for item in placed if len(item.folders) >= depth]
-    wrappers = 0
-    while wrappers < depth and len({name_key(i.folders[wrappers]) for i in regular}) == 1:
-        wrappers += 1
-    prefix = regular[0].folders[:wrappers]
-    inside = [i for i in placed if _keys(i.folders[:wrappers]) == _keys(prefix)]
-    levels = [_folder_column(inside, level) for level in range(wrappers, depth)]
+    prefix, depth = _wrappers([item for item in placed if item.part != "test"] or placed)
+    inside = [item for item in placed if _keys(item.folders[: len(prefix)]) == _keys(prefix)]
+    levels = [_folder_column(inside, level) for level in range(len(prefix), depth)]
     fields = name_columns([item.file.stem for item in inside])
     known = frozenset(map(name_key, known_labels))
     only_label = prefix[-1] if prefix else root_name
@@ -53,7 +48,7 @@ def read_names(files: Sequence[File], root_name: str, known_labels: Sequence[str
             for column in columns
             if not column.determines(labels) or len(column.distinct) > len(labels.distinct)
         )
-        return [column for column in narrowed if len(column.distinct) > 1]
+        return [column for column in narrowed if column.distinct]
 
     speakers = assign_speakers(
         entries, others(levels), None if labels.is_folder else others(fields)
@@ -77,6 +72,19 @@ def take_split_folders(files: Sequence[File]) -> list[Placed]:
                 item.part = parts[item.folders.pop(level)]
             break
     return placed
+
+
+def _wrappers(placed: list[Placed]) -> tuple[list[str], int]:
+    """The folders that hold everything but a few strays, and how deep most files lie."""
+    depths = Counter(len(item.folders) for item in placed)
+    depth = max(depths, key=lambda depth: (depths[depth], depth))
+    regular = [item.folders for item in placed if len(item.folders) >= depth]
+    for level in range(depth):
+        beside = Counter(name_key(i.folders[level]) for i in placed if len(i.folders) > level)
+        beside.pop(name_key(regular[0][level]))
+        if len({name_key(folders[level]) for folders in regular}) > 1 or beside.total() > _STRAYS:
+            return regular[0][:level], depth
+    return regular[0][:depth], depth
 
 
 def _keys(names: Sequence[str]) -> list[str]:
@@ -111,44 +119,46 @@ def _choose_labels(
     only_label: str,
     placed: list[Placed],
 ) -> Column:
+    whole = [Column("the folder names", [only_label] * len(placed), is_folder=True)]
+    constant = [field for field in fields if len(field.distinct) == 1]
+    content = _without_takes([field for field in fields if len(field.distinct) > 1])
     levels = [level for level in levels if len(level.distinct) > 1]
-    single = Column("the folder names", [only_label] * len(placed), is_folder=True)
-    if known and (match := _column_of_known_labels(levels, fields, single, known)):
-        return match
+    levels = [level for level in levels if level.coverage >= 0.9] or levels[:1]
+    # A model's labels settle it, even for a set with one label or one speaker.
+    matches = [
+        column
+        for column in (*levels, *whole, *content, *constant)
+        if len(column.distinct & known) > len(column.distinct) / 2
+    ]
+    if matches:
+        return max(matches, key=lambda column: column.distinct <= known)
     telling = [level for level in levels if level.label_evidence > 0 or not level.is_incidental]
-    content = _without_takes(fields)
     if len(telling) > 1:
         return _choose_among(telling, placed)
-    # Folders are the labels unless they plainly are not, and the names plainly hold them.
-    folder_evidence = telling[0].label_evidence if telling else -2
-    best_field = max((field.label_evidence for field in content), default=-2)
-    if levels and (best_field < 1 or folder_evidence > 0 or best_field - folder_evidence < 2):
-        if folder_evidence < 0 and telling and telling[0].kind == "speaker tag" and content:
-            return _choose_among(content, placed)
-        return (telling or levels)[-1]
-    if not content or (not levels and _is_one_label_folder(only_label, content)):
-        return single
+    if levels:
+        folders = (telling or levels)[-1]
+        in_names = _labels_in_names(folders, content, fields)
+        return _choose_among(in_names, placed) if in_names else folders
+    # In `yes/alice_1.wav` or `yes_alice_1.wav`, with no `no`, the speakers are not the labels.
+    evidence = max((field.label_evidence for field in content), default=-2)
+    named = [c for c in (*whole, *constant) if c.distinct and c.distinct <= LABELS]
+    if evidence <= -2 or (evidence <= 0 and named):
+        return (named or whole)[0]
     return _choose_among(content, placed)
 
 
-def _column_of_known_labels(
-    levels: list[Column], fields: list[Column], single: Column, known: frozenset[str]
-) -> Column | None:
-    """A bundle's labels settle it, even for a set with one label or a single speaker."""
-    for column in (*levels, single, *_without_takes(fields)):
-        if len(column.distinct & known) > len(column.distinct) / 2 and (
-            column.kind != "number" or column is single
-        ):
-            return column
-    return None
-
-
-def _is_one_label_folder(folder: str, content: list[Column]) -> bool:
-    """`yes/alice_1.wav` with no other folder has one label; the speakers are not labels."""
-    if all(column.label_evidence < 0 for column in content):
-        return True
-    named_as_label = Column("", [folder]).label_evidence >= 2
-    return named_as_label and all(column.label_evidence <= 0 for column in content)
+def _labels_in_names(folders: Column, content: list[Column], fields: list[Column]) -> list[Column]:
+    """Folders are the labels, unless they hold speakers or sessions and the names say more."""
+    shared = [field for field in content if field.spread_over(folders) > 0.5]
+    if folders.is_incidental and folders.label_evidence <= 0:
+        return shared if any(field.label_evidence > 0 for field in shared) else []
+    if folders.label_evidence > 0 or any(field.label_evidence <= -2 for field in shared):
+        return []
+    if folders.label_evidence <= -2:
+        return shared
+    repeated = any(field.keys == folders.keys for field in fields)
+    least = 1 if repeated and folders.label_evidence < 0 else 2
+    return [f for f in shared if f.label_evidence >= least and not f.is_incidental]
 
 
 def _without_takes(fields: list[Column]) -> list[Column]:

@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from difflib import get_close_matches
 
 from stapes_core.errors import StapesError
 from stapes_datasets.files import AUDIO_SUFFIXES, File
 from stapes_datasets.inspection import Skipped
 from stapes_datasets.layouts.listing import Entry, Listing, Speakers
 from stapes_datasets.layouts.names import take_split_folders
-from stapes_datasets.layouts.vocabulary import part_named
+from stapes_datasets.layouts.vocabulary import SPEAKER_TAGS, part_named
 from stapes_datasets.text import printable
 
-MAX_WILDCARDS = 12
+MAX_WILDCARDS = 10
 _ROLES = ("label", "speaker", "recording", "split")
 _PIECES = re.compile(r"(\{[^{}/]*\}|\*+)")
 _NUMBERED = ("take", "index", "number", "n")
@@ -57,6 +58,12 @@ def _compile(pattern: str) -> list[re.Pattern[str]]:
             f"The pattern {pattern!r} needs {{label}}, and braces in pairs, "
             "as in '{label}/{speaker}_*'."
         )
+    for name in names:  # any other name is a wildcard, so a slip would go unnoticed
+        meant = ["speaker"] if name in SPEAKER_TAGS else get_close_matches(name, _ROLES, 1, 0.75)
+        if meant and name not in _ROLES:
+            raise StapesError(
+                f"The pattern has {{{name}}}. Write {{{meant[0]}}}, or * to ignore it."
+            )
     if len(names) > MAX_WILDCARDS:
         raise StapesError(f"A pattern may have at most {MAX_WILDCARDS} fields and stars.")
     expression = re.escape(pieces[0])

@@ -4,10 +4,12 @@ A false speaker is worse than none, because the result would claim voices that i
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
-from stapes_datasets.layouts.fields import Column, name_columns, tokens
+from stapes_datasets.layouts.fields import Column, kind_of, name_columns, tokens
 from stapes_datasets.layouts.listing import Entry, Speakers
+from stapes_datasets.layouts.vocabulary import COUNTER_TAGS, WEAK_SPEAKER_TAGS
 from stapes_datasets.text import name_key
 
 _NAMED_SHARE = 0.8  # of the files, for the names to count as telling speakers at all
@@ -26,18 +28,19 @@ def assign_speakers(
     labels = Column("label", [entry.label for entry in entries])
     if fields is None:
         fields = name_columns(_stems_without_labels(entries))
-    columns = [
-        column
-        for column in (*folders, *fields)
-        if sum(map(bool, column.values)) >= _NAMED_SHARE * len(entries)
-        and not labels.determines(column)
-    ]
-    found = _find_speakers(columns, labels) or _find_recordings(columns, labels)
+    mended = (_mended(column, entries, labels) for column in (*folders, *fields))
+    covering = [column for column in mended if column.coverage >= _NAMED_SHARE]
+    columns = [column for column in covering if not labels.determines(column)]
+    found = (
+        _find_speakers(columns, labels)
+        or _find_recordings(columns, labels)
+        or _find_speakers([c for c in covering if c.label_evidence <= -2], labels)  # maybe just one
+    )
     if not found:
         return Speakers("unknown", "no folder or part of the file names tells speakers apart")
     column, speakers = found
     for entry, value in zip(entries, column.values, strict=True):
-        entry.speaker = value or _mentioned(entry, column)
+        entry.speaker = value
     return speakers
 
 
@@ -74,17 +77,21 @@ def _find_speakers(columns: list[Column], labels: Column) -> tuple[Column, Speak
     if not widest:
         return None
     best = max(widest, key=lambda column: len(column.distinct))
-    rival = next((other for other in widest if not best.determines(other)), None)
-    doubt = rival and (
-        f"Speakers were read from {best.description}, but {rival.description} could name them "
-        "too. If it does, say so with --pattern."
-    )
-    return best, Speakers("speakers", best.description, doubt)
+    speakers = Speakers("speakers", best.description)
+    if rival := next((other for other in widest if not best.determines(other)), None):
+        speakers.doubt = (
+            f"Speakers were read from {best.description}, but {rival.description} could name "
+            "them too. If it does, say so with --pattern."
+        )
+    return best, speakers
 
 
 def _could_be_speakers(column: Column, columns: list[Column], labels: Column) -> bool:
+    repeats = len(set(zip(column.keys, labels.keys, strict=True))) < 0.75 * len(column.keys)
+    if column.kind == "speaker tag" and not repeats:  # recorders write `Voice 001`, `Voice 002`
+        return not any(re.sub(r" ?\d+$", "", key) in WEAK_SPEAKER_TAGS for key in column.distinct)
     if column.label_evidence <= -2:
-        return True
+        return column.keys != labels.keys
     if column.is_incidental or column.label_evidence >= 2 or column.spread_over(labels) < 0.5:
         return False
     if column.kind in ("word", "code"):
@@ -95,7 +102,6 @@ def _could_be_speakers(column: Column, columns: list[Column], labels: Column) ->
     if column.is_folder:
         return True
     if not column.counts_up:
-        repeats = len(set(zip(column.keys, labels.keys, strict=True))) < 0.75 * len(column.keys)
         return repeats and any(other.counts_up or other.kind == "word" for other in columns)
     if any(other.kind == "counter tag" for other in later):
         return True
@@ -119,9 +125,25 @@ def _find_recordings(columns: list[Column], labels: Column) -> tuple[Column, Spe
     return None
 
 
-def _mentioned(entry: Entry, column: Column) -> str | None:
-    """The speaker of a file that is named unlike the others, if its name has exactly one."""
-    if column.kind == "number":
-        return None
-    found = [token for token in tokens(entry.file.stem) if name_key(token) in column.distinct]
-    return found[0] if len(found) == 1 else None
+def _mended(column: Column, entries: Sequence[Entry], labels: Column) -> Column:
+    """A file named unlike the others goes to the speaker whom its path mentions, or to nobody."""
+    if not column.distinct or column.kind in ("number", "letter", "counter tag"):
+        return column
+    if column.kind == "word":  # `alice_2.wav` is Alice's second take among `alice.wav`, `bob.wav`
+        bare = [value and re.sub(r"( \d+)+$", "", value) for value in column.values]
+        column = column if column.is_folder else Column(column.place, bare)
+    spread = Counter(key for key, _ in set(zip(column.keys, labels.keys, strict=True)))
+    regulars = {key for key, count in spread.items() if key and count > 1}
+    if not regulars:
+        return column
+    values = list(column.values)
+    for index, (entry, key) in enumerate(zip(entries, column.keys, strict=True)):
+        if key in regulars:
+            continue
+        words = (*entry.file.folders, *tokens(entry.file.stem))
+        mentioned = {name_key(word): word for word in words if name_key(word) in regulars}
+        if len(mentioned) == 1:
+            (values[index],) = mentioned.values()
+        elif key and (key in COUNTER_TAGS or kind_of(key) == "counter tag"):
+            values[index] = None
+    return Column(column.place, values, column.is_folder)

@@ -23,16 +23,19 @@ def part_named(name: str) -> PartName | None:
     return next((part for part, words in _PARTS.items() if key in words), None)
 
 
-SPEAKER_TAGS = _words("""
-    speaker spk spkr sp talker voice person user usr subject subj participant actor reader child
-    student male female man woman boy girl sprecher locuteur hablante 说话人 話者 диктор متحدث
+WEAK_SPEAKER_TAGS = _words("voice male female man woman boy girl child")
+"""Followed by a number, these name a speaker or count takes."""
+
+SPEAKER_TAGS = WEAK_SPEAKER_TAGS | _words("""
+    speaker spk spkr sp talker person user usr subject subj participant actor reader student
+    sprecher locuteur hablante 说话人 話者 диктор متحدث
 """)
 """Followed by a number, these name a speaker."""
 
 COUNTER_TAGS = _words("""
     take tk t rep repeat repetition trial try attempt sample samp clip rec record recording audio
     sound file track utt utterance seg segment chunk part session sess batch day run round set fold
-    mic ch channel v ver version n num nr idx index snr aug speed pitch memo new untitled test
+    mic ch channel v ver version n num nr idx index snr aug speed pitch memo new untitled test img
     aufnahme enregistrement prise grabación toma запись дубль 录音 録音 تسجيل
 """)
 """Followed by a number, these count something other than speakers."""
