@@ -12,6 +12,7 @@ from stapes_core.errors import StapesError
 
 MAX_OPS = 1024
 MAX_TENSOR_VALUES = 1 << 24
+MAX_KERNEL_TAPS = 1024  # height × width of a convolution's kernel
 MAX_WINDOW_SPAN = 1 << 15  # along one axis, dilation included; also the largest stride
 
 
@@ -187,6 +188,9 @@ def _check_window(op: Op) -> None:
             output[axis] == output_length(source[axis], taps, stride, dilation, op.padding),
             "its output's shape does not follow from its input, window and stride",
         )
+    if op.kind in WEIGHTED:
+        taps = math.prod(op.kernel_size)
+        _require(taps <= MAX_KERNEL_TAPS, f"its kernel has more than {MAX_KERNEL_TAPS} taps")
     if op.kind is OpKind.CONV_2D:
         _require(op.inputs[1].shape[3] == source[3], "grouped convolution is not supported")
     elif op.kind is OpKind.DEPTHWISE_CONV_2D:

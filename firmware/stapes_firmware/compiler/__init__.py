@@ -1,5 +1,11 @@
 """Turns an int8 graph into plain C and Cortex-M4 assembly, with a static memory plan."""
 
 from stapes_firmware.compiler.host import HostNetwork
+from stapes_firmware.compiler.sources import (
+    CompiledNetwork,
+    NetworkCost,
+    compile_network,
+    estimate_network,
+)
 
-__all__ = ["HostNetwork"]
+__all__ = ["CompiledNetwork", "HostNetwork", "NetworkCost", "compile_network", "estimate_network"]

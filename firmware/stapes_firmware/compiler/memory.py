@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from stapes_firmware.compiler.layers import Network
-from stapes_firmware.graph import OpKind, Tensor
+from stapes_firmware.graph import ModelError, OpKind, Tensor
 
+MAX_ARENA_BYTES = 1 << 28
 _WORD_BYTES = 4
 _ARENA_ALIGNMENT = 8
 
@@ -77,6 +78,8 @@ def plan_memory(network: Network, needs: Sequence[Needs]) -> MemoryPlan:
             load[step] += buffer.extent
     by_load = sorted(by_size, key=lambda b: -max(load[b.first_step : b.last_step + 1]))
     size, starts = min(map(_place, (by_size, by_load, in_time)), key=lambda placed: placed[0])
+    if size > MAX_ARENA_BYTES:
+        raise ModelError(f"the model needs {size:,} bytes of RAM; the limit is {MAX_ARENA_BYTES:,}")
     return MemoryPlan(
         {tensor: starts[b] + round_up(b.before, _WORD_BYTES) for tensor, b in buffers.items()},
         tuple(starts[scratch] for scratch in scratches),

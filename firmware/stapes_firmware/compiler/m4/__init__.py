@@ -1,0 +1,1 @@
+"""Generates Cortex-M4 assembly. docs/compiler.md describes the kernels."""
