@@ -47,12 +47,13 @@ void stapes_normalize_peak(int8_t *values, size_t frames, size_t bands) {
 
 void stapes_normalize_band_mean(int8_t *values, size_t frames, size_t bands) {
     stapes_normalize_peak(values, frames, bands);
-    size_t count = frames * bands;
-    for (size_t band = 0; band < bands; band++) {
-        uint32_t sum = (uint32_t)(128 * frames + frames / 2);
-        for (size_t i = band; i < count; i += bands) sum += (uint32_t)values[i];
+    for (int8_t *band = values; band != values + bands; band++) {
+        uint32_t sum = (uint32_t)(128 * frames + frames / 2); /* never negative, and rounds */
+        for (size_t frame = 0; frame < frames; frame++) sum += (uint32_t)band[frame * bands];
         int32_t mean = (int32_t)(sum / frames) - 128;
         /* Halved, since a value can be the whole range away from the mean, on either side. */
-        for (size_t i = band; i < count; i += bands) values[i] = (int8_t)((values[i] - mean) >> 1);
+        for (size_t frame = 0; frame < frames; frame++) {
+            band[frame * bands] = (int8_t)((band[frame * bands] - mean) >> 1);
+        }
     }
 }
