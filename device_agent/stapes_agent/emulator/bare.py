@@ -8,7 +8,7 @@ from stapes_agent.emulator.cpu import Cpu, CpuFault
 from stapes_agent.emulator.timings import NRF52840_TIMINGS, Timings
 from stapes_core.chip import NRF52840
 from stapes_core.errors import FailureKind, JobError
-from stapes_firmware.image.linker import check_size, link
+from stapes_firmware.image.linker import check_size, code_files, link
 from stapes_firmware.toolchain import Sources
 
 _STACK_BYTES = 16 * 1024
@@ -28,8 +28,7 @@ def run_function(
     instruction. The FPU is on, and the cache is on and starts empty. Raises `BuildError`, or
     `JobError` for a fault, a hang or too much memory.
     """
-    compiled = [name for name in sources if name.endswith((".c", ".S", ".s"))]
-    program = link(sources, compiled, entry, _STACK_BYTES)
+    program = link(sources, code_files(sources), entry, _STACK_BYTES)
     check_size(len(program.flash), program.ram_bytes + len(memory) + -len(memory) % 8)
     # At the very end of RAM, so that running over the end is a fault.
     address = (NRF52840.ram_start + NRF52840.ram_bytes - len(memory)) & ~7

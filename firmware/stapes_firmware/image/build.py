@@ -8,22 +8,24 @@ from stapes_firmware.compiler import estimate_network
 from stapes_firmware.front_end import estimate_front_end
 from stapes_firmware.front_end.sources import front_end_sources
 from stapes_firmware.graph import Graph
-from stapes_firmware.image.linker import cached_object
+from stapes_firmware.image.linker import cached_object, code_files
 from stapes_firmware.image.protocol import BLOCK_SAMPLES
 from stapes_firmware.image.runtime import STACK_BYTES, Image, link_image
 from stapes_firmware.library import library_sources
 
-# The runtime's share, read from its build; tests compare these with real builds.
-_RUNTIME_FLASH_BYTES = 1700
-_RUNTIME_VARIABLE_BYTES = 1080
-_CYCLES_PER_TIMED_STEP = 60
+# The runtime's share: what an image with an empty model costs.
+_RUNTIME_FLASH_BYTES = 1876
+_RUNTIME_VARIABLE_BYTES = 1064
+_CYCLES_PER_TIMED_STEP = 39
 
 
 def build_image(spec: FrontEnd, graph: Graph) -> Image:
     """The same input gives the same bytes. Raises `JobError(TOO_LARGE)` if it does not fit."""
     shared = front_end_sources()
-    objects = [cached_object(file, shared) for file in shared if file.endswith(".c")]
-    return link_image(library_sources(spec, graph), objects)
+    prebuilt = {file: cached_object(file, shared) for file in code_files(shared)}
+    sources = library_sources(spec, graph)
+    rest = {file: text for file, text in sources.items() if file not in prebuilt}
+    return link_image(rest, list(prebuilt.values()))
 
 
 def estimate_image(spec: FrontEnd, graph: Graph) -> Footprint:

@@ -40,6 +40,10 @@ def runtime_source(name: str) -> str:
     return (resources.files(__package__) / "c" / name).read_text(encoding="utf-8")
 
 
+def code_files(sources: Sources) -> list[str]:
+    return [file for file in sources if file.endswith((".c", ".S", ".s"))]
+
+
 def cached_object(file: str, sources: Sources, flags: Sequence[str] = ()) -> Path:
     """`file` compiled once for good. `sources` is it and its headers, and nothing of a model."""
     return cached_build(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from stapes_firmware.image import protocol
 from stapes_firmware.image.intel_hex import write_hex
-from stapes_firmware.image.linker import cached_object, check_size, link, runtime_source
+from stapes_firmware.image.linker import cached_object, check_size, code_files, link, runtime_source
 from stapes_firmware.toolchain import Sources
 
 STACK_BYTES = 1024
@@ -25,7 +25,7 @@ class Image:
 def link_image(sources: Sources, objects: Sequence[Path] = ()) -> Image:
     """`sources` holds `stapes_model.c`, and its headers and assembly. No other C is compiled."""
     glue = runtime_source("board_model.c")
-    assembly = [name for name in sources if name.endswith((".S", ".s"))]
+    assembly = [file for file in code_files(sources) if not file.endswith(".c")]
     program = link(
         {**sources, "board_model.c": glue},
         compiled=["board_model.c", *assembly],

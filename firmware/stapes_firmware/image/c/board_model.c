@@ -1,4 +1,6 @@
 /* The one C file that is compiled for each model: its glue, and what server.c needs to know. */
+#include <stdint.h>
+
 #include "stapes_model.c"
 
 stapes_model_t board_model;
