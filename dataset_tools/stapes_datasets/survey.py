@@ -1,7 +1,8 @@
 """Everything that is decided about a set before it is stored: clips, window, split, problems."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import cycle
 from pathlib import Path
 from typing import IO
 
@@ -49,15 +50,10 @@ def survey(
     unique = deduplicate(clips)
     usable, left_out, caveats = unique.clips, unique.left_out, unique.caveats
     kind = _GROUP_KINDS[listing.speakers.kind]
-    if kind != "clip":
-        nameless = [clip for clip in usable if not clip.speaker]
-        if len(nameless) > len(usable) / 2:
-            kind = "clip"
-        elif nameless and has_own_split(usable):
-            caveats.append(f"Clips of no known {kind} may leak across your split: {len(nameless)}.")
-        else:  # in training it might be a test speaker's, and the other way round
-            usable = [clip for clip in usable if clip.speaker]
-            left_out += [Skipped(path=c.path, reason=f"its {kind} is unknown") for c in nameless]
+    if sum(not clip.speaker for clip in usable) > len(usable) / 2:
+        kind = "clip"
+    else:
+        usable = _settle_nameless(usable, kind, left_out, caveats)
 
     problems = _problems(clips, usable)
     split = None if problems else split_clips(usable, kind, seed)
@@ -102,6 +98,33 @@ def survey(
 def no_audio_error(source: Path, skipped: list[Skipped]) -> StapesError:
     examples = "".join(f" {item.path}: {item.reason}." for item in skipped[:3])
     return StapesError(f"{source} holds no usable audio.{examples}")
+
+
+def _settle_nameless(
+    clips: list[Clip], kind: GroupKind, left_out: list[Skipped], caveats: list[str]
+) -> list[Clip]:
+    """Decides on the clips that have no speaker in a set where most do."""
+    nameless = sorted((c for c in clips if not c.speaker), key=lambda c: (c.label, c.fingerprint))
+    if not nameless:
+        return clips
+    if has_own_split(clips):
+        caveats.append(f"Clips of no known {kind} may leak across your split: {len(nameless)}.")
+        return clips
+    named = [clip for clip in clips if clip.speaker]
+    sizes = Counter(clip.label for clip in clips)
+    # A label such as `silence` has no speakers. Its clips go along with each speaker in turn.
+    voiceless = {a for a, n in Counter(c.label for c in nameless).items() if 2 * n > sizes[a]}
+    speakers = cycle(_speakers(named))
+    for clip in nameless:
+        if clip.label in voiceless:
+            named.append(replace(clip, speaker=next(speakers)))
+        else:  # in training it might be a test speaker's, and the other way round
+            left_out.append(Skipped(path=clip.path, reason=f"its {kind} is unknown"))
+    if voiceless:
+        caveats.append(
+            f"Clips of {some_of(voiceless)} have no known {kind}, and are split by clip."
+        )
+    return named
 
 
 def _read_noise(files: list[File]) -> tuple[Pcm, list[Skipped]]:

@@ -25,8 +25,8 @@ _BELOW_PEAK = 10**-3.5
 _LEAST_CONTRAST = 5.0
 _CLICK_CONTRAST = 100.0
 _PAUSE_FRAMES = 25  # the longest silence within a word or phrase
-_EDGE_FRAMES = 15  # a burst that ends this near the start, or the reverse, is the record button
-_LEAST_FRAMES = 5  # for a burst to be preferred to one at the edge
+_EDGE_FRAMES = 15
+_UNTRIMMED_FRAMES = 120  # a take this long may have a thump at each end
 _MINOR_SHARE = 0.15  # of the main burst's summed amplitude
 
 _STEP_MS = 50
@@ -56,14 +56,7 @@ class Extent:
 
 
 def find_sound(pcm: Pcm) -> Extent:
-    length_ms = len(pcm) / SAMPLES_PER_MS
-    bursts = _bursts(power := _power_to_search(_frame_power(pcm)))
-    if not bursts:
-        return Extent(length_ms, 0, int(length_ms))
-    weights = [np.sqrt(power[burst]).sum() for burst in bursts]
-    least = _MINOR_SHARE * max(weights)
-    kept = [burst for burst, weight in zip(bursts, weights, strict=True) if weight >= least]
-    return Extent(length_ms, int(kept[0][0]) * FRAME_MS, (int(kept[-1][-1]) + 1) * FRAME_MS)
+    return _extent(_sound_power(pcm), len(pcm) / SAMPLES_PER_MS)
 
 
 def cut_window(pcm: Pcm, window_ms: int) -> Pcm:
@@ -72,17 +65,13 @@ def cut_window(pcm: Pcm, window_ms: int) -> Pcm:
     if len(pcm) <= size:
         before = (size - len(pcm)) // 2
         return np.pad(pcm, (before, size - len(pcm) - before))
-    sound = find_sound(pcm)
-    if sound.sound_ms <= window_ms:
-        start_ms = (sound.start_ms + sound.end_ms - window_ms) // 2
+    power = _sound_power(pcm)
+    sound = _extent(power, len(pcm) / SAMPLES_PER_MS)
+    if sound.sound_ms <= window_ms or not power.any():
+        middle_ms = (sound.start_ms + sound.end_ms) // 2
     else:
-        amplitude = np.sqrt(_frame_power(pcm))[
-            sound.start_ms // FRAME_MS : sound.end_ms // FRAME_MS
-        ]
-        running = np.concatenate([[0], amplitude.cumsum()])
-        frames = window_ms // FRAME_MS
-        start_ms = sound.start_ms + int((running[frames:] - running[:-frames]).argmax()) * FRAME_MS
-    start = min(max(start_ms * SAMPLES_PER_MS, 0), len(pcm) - size)
+        middle_ms = _loudest_frame(power, window_ms // FRAME_MS) * FRAME_MS
+    start = min(max(middle_ms * SAMPLES_PER_MS - size // 2, 0), len(pcm) - size)
     return pcm[start : start + size]
 
 
@@ -130,30 +119,41 @@ def _longest_sound_ms(extents: Sequence[Extent], labels: Sequence[str]) -> int:
     return int(max(np.quantile(usual, _COVERED_SHARE, method="higher"), *medians))
 
 
-def _power_to_search(raw: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Clicks count only where there is nothing else, as with a snap or a knock."""
-    smooth = _without_clicks(raw)
-    if not smooth.any():
-        return raw
-    loudest = _interior(raw).max()
-    only_clicks = not _stands_out(smooth) and loudest > _CLICK_CONTRAST * _floor(raw)
-    return raw if only_clicks else smooth
-
-
-def _bursts(power: NDArray[np.float64]) -> list[NDArray[np.intp]]:
-    """The frames of each stretch of sound, but for those of the record button."""
+def _extent(power: NDArray[np.float64], length_ms: float) -> Extent:
     if not power.any():
-        return []
+        return Extent(length_ms, 0, int(length_ms))
     above_room = _ABOVE_FLOOR * _floor(power) if _stands_out(power) else 0
-    active = np.flatnonzero(power > max(above_room, _interior(power).max() * _BELOW_PEAK))
+    active = np.flatnonzero(power > max(above_room, power.max() * _BELOW_PEAK))
     bursts = np.split(active, np.flatnonzero(np.diff(active) > _PAUSE_FRAMES) + 1)
-    clear = [b for b in bursts if b[-1] >= _EDGE_FRAMES and b[0] < len(power) - _EDGE_FRAMES]
-    is_sound = max(map(len, clear), default=0) >= min(_LEAST_FRAMES, max(map(len, bursts)))
-    return clear if is_sound else bursts
+    weights = [np.sqrt(power[burst]).sum() for burst in bursts]
+    least = _MINOR_SHARE * max(weights)
+    kept = [burst for burst, weight in zip(bursts, weights, strict=True) if weight >= least]
+    return Extent(length_ms, int(kept[0][0]) * FRAME_MS, (int(kept[-1][-1]) + 1) * FRAME_MS)
 
 
-def _interior(power: NDArray[np.float64]) -> NDArray[np.float64]:
-    return power[_EDGE_FRAMES:-_EDGE_FRAMES] if len(power) > 2 * _EDGE_FRAMES else power
+def _loudest_frame(power: NDArray[np.float64], frames: int) -> int:
+    """The median, by energy, of the stretch of that many frames that has the most."""
+    running = np.concatenate([[0], power.cumsum()])
+    first = (running[frames:] - running[:-frames]).argmax()
+    return int(running.searchsorted((running[first] + running[first + frames]) / 2))
+
+
+def _sound_power(pcm: Pcm) -> NDArray[np.float64]:
+    """For each frame. Clicks count only where there is nothing else, as with a snap or a knock."""
+    raw = _frame_power(pcm)
+    if not raw.any():
+        return raw
+    if len(raw) >= _UNTRIMMED_FRAMES:
+        # The record button's thump is over before the edge ends, and a word isn't.
+        quiet_edges = raw.copy()
+        for side in (quiet_edges, quiet_edges[::-1]):
+            edge = side[:_EDGE_FRAMES]
+            np.minimum(edge, side[_EDGE_FRAMES : _EDGE_FRAMES + _CLICK_FRAMES].max(), out=edge)
+        if _stands_out(quiet_edges) or (quiet_edges.any() and not raw.all()):
+            raw = quiet_edges
+    smooth = _without_clicks(raw)
+    only_clicks = not _stands_out(smooth) and raw.max() > _CLICK_CONTRAST * _floor(raw)
+    return raw if only_clicks or not smooth.any() else smooth
 
 
 def _frame_power(pcm: Pcm) -> NDArray[np.float64]:
@@ -170,8 +170,6 @@ def _frame_power(pcm: Pcm) -> NDArray[np.float64]:
 
 def _without_clicks(power: NDArray[np.float64]) -> NDArray[np.float64]:
     """A running median."""
-    if not power.size:
-        return power
     around = sliding_window_view(np.pad(power, _CLICK_FRAMES), 2 * _CLICK_FRAMES + 1)
     return np.sort(around, axis=1)[:, _CLICK_FRAMES]
 

@@ -2,8 +2,8 @@ import struct
 
 import numpy as np
 import pytest
-from data.recordings import to_pcm, word, write_encoded, write_wav
 
+from data.recordings import to_pcm, word, write_encoded, write_wav
 from stapes_core.errors import StapesError
 from stapes_datasets import audio
 from stapes_datasets.audio import at_rate, load_audio, load_window

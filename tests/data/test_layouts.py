@@ -1,11 +1,16 @@
+import contextlib
+import random
 import re
+import string
 import unicodedata
 
 import pytest
-from data.recordings import names, touch_set
 
+from data.recordings import names, touch_set
 from stapes_core.errors import StapesError
+from stapes_datasets.files import File
 from stapes_datasets.layouts.detect import open_listing
+from stapes_datasets.layouts.names import read_names
 
 PEOPLE = ("alice", "bob", "carol")
 STRANGERS = ("tendai", "xochitl", "bjarke", "oluwa")
@@ -81,6 +86,17 @@ def assert_groups(listing, expected):
         ("{speaker}_{label}_{take}.wav", RARE_WORDS, IDS),
         ("{label}_spk{speaker}_{count}.wav", RARE_WORDS, IDS),
         ("{label}_{speaker}_{take}.wav", ("stop", "turn on", "go left"), STRANGERS),
+        ("{label}_{speaker}_{take}.wav", ("low", "high"), PEOPLE),
+        ("{label}/{speaker}/{take}.wav", ("low", "high"), PEOPLE),
+        ("{label}/{speaker}_{take}.wav", ("marvin", "sheila", "sam"), STRANGERS),
+        ("{label}/{label}{speaker}{take}.wav", ("开灯", "关灯"), ("张三", "李四")),
+        (
+            "{label}/{speaker}_{take}.wav",
+            WORDS,
+            [f"{n}bad5c90-5bdd-42e7-b5ab-f6cef7fef01b" for n in "a4"],
+        ),
+        ("{label}/v{speaker}_{take}.wav", WORDS, IDS),
+        ("french_numbers/f{speaker}/{label}.wav", DIGITS, IDS),
         ("{label}.{speaker}.{take}.wav", WORDS, STRANGERS),
     ],
 )
@@ -100,6 +116,8 @@ def test_labels_and_speakers_are_found_unaided(tmp_path, template, labels, speak
         "{label}/{label}{speaker}{take}.wav",
         "{label}/Recording ({count}).m4a",
         "{label}/New Recording {speaker}{take}.m4a",
+        "{label}/24010{speaker}_000{take}.wav",
+        "{label}/common_voice_en_{count}000{take}.mp3",
         "{label}/Voice 0{speaker}{take}.m4a",
         "{label}/session{speaker}_take{take}.wav",
         "{label}/take_{speaker}_{take}.wav",
@@ -130,6 +148,43 @@ def test_conditions_are_not_speakers(tmp_path, values):
     for value in values:
         both |= names(f"{{label}}/{value}_{{speaker}}_{{take}}.wav", WORDS, STRANGERS[:2])
     assert_groups(read(touch_set(tmp_path / "b", both)), both)
+
+
+def test_random_names_are_not_speakers(tmp_path):
+    rng = random.Random(0)
+    letters = string.ascii_lowercase + string.digits
+    paths = [f"{label}/{''.join(rng.choices(letters, k=8))}.wav" for label in WORDS * 500]
+    assert read(touch_set(tmp_path, paths)).speakers.kind != "speakers"
+
+
+def test_small_bare_numbers_are_speakers_with_a_doubt(tmp_path):
+    listing = read(touch_set(tmp_path / "a", names("{label}/{speaker}_{take}.wav", WORDS, IDS)))
+    assert "sessions" in listing.speakers.doubt
+    expected = names("{label}/{speaker}_{take}.wav", WORDS, ("id001", "id002"))
+    listing = read(touch_set(tmp_path / "b", expected))
+    assert (found(listing), listing.speakers.doubt) == (expected, None)
+
+
+@pytest.mark.parametrize("endings", [("seg1", "seg2"), ("orig", "noisy"), ("Tr1", "Tr2")])
+def test_pieces_and_versions_of_one_recording_stay_together(tmp_path, endings):
+    expected = {
+        f"{label}/rec{number}_{ending}.wav": (label, (label, number))
+        for label in WORDS
+        for number in range(6)
+        for ending in endings
+    }
+    listing = read(touch_set(tmp_path, expected))
+    assert listing.speakers.kind == "recordings"
+    assert_groups(listing, expected)
+
+
+@pytest.mark.parametrize(
+    ("labels", "speakers"),
+    [(("fan_on", "fan_off", "stop"), STRANGERS), (WORDS, ("a_b", "c_d", "e"))],
+)
+def test_a_pattern_gives_extra_words_to_the_right_field(tmp_path, labels, speakers):
+    expected = names("{label}_{speaker}_{take}.wav", labels, speakers)
+    assert found(read(touch_set(tmp_path, expected), "{label}_{speaker}_{take}")) == expected
 
 
 def test_letters_that_count_takes_are_not_speakers(tmp_path):
@@ -363,6 +418,7 @@ def test_speakers_folders_of_numbered_takes_are_not_spoken_100(tmp_path):
     [
         ("top/{label}/{speaker}_x_{take}.wav", "{label}/{speaker}_*"),
         ("{label}_{speaker}_{take}.FLAC", "{label}_{speaker}_{take}.wav"),
+        ("{label}/{speaker}1{take}.wav", "{label}/{speaker}{take}"),
         ("{speaker}/{take}/({label})+.wav", "{speaker}/*/({label})+"),
         ("{speaker}/{label}/{take}.wav", "{Speaker}\\{label}\\*.*"),
     ],
@@ -381,6 +437,7 @@ def test_patterns(tmp_path, template, pattern):
         ("{label}/{speaker", "braces in pairs"),
         ("{label}-{speaker}", "No file matches"),
         ("{label}/{speakr}_*", "speakr"),
+        ("{label}/{speaker}*", "where {speaker} ends"),
     ],
 )
 def test_bad_patterns(tmp_path, pattern, message):
@@ -399,3 +456,42 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     listing = read(tmp_path / "set")
     assert found(listing) == expected
     assert {item.path for item in listing.skipped} == {"loop/", "gone.wav"}
+
+
+def test_any_names_give_a_listing_or_a_reason():
+    rng = random.Random(0)
+    pieces = [
+        *"_-. 0a",
+        "1",
+        "07",
+        "yes",
+        "no",
+        "bob",
+        "low",
+        "take",
+        "spk",
+        "test",
+        "train",
+        "٣",
+        "²",
+        "停",
+    ]
+
+    def name():
+        return "".join(rng.choices(pieces, k=rng.randint(1, 4)))
+
+    listed = 0
+    for _ in range(1_500):
+        levels = [[name() for _ in range(rng.randint(1, 3))] for _ in range(rng.randint(0, 3))]
+        paths = {
+            "/".join([*map(rng.choice, levels[: rng.choice([0, 1, 3, 3, 3])]), name() + ".wav"])
+            for _ in range(rng.randint(1, 20))
+        }
+        with contextlib.suppress(StapesError):
+            listing = read_names(
+                [File(path, "") for path in sorted(paths)], "set", ["1", "no"][: rng.randint(0, 2)]
+            )
+            accounted = [e.file.name for e in listing.entries] + [s.path for s in listing.skipped]
+            assert sorted(accounted) == sorted(paths)
+            listed += 1
+    assert listed > 1_000

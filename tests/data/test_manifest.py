@@ -2,8 +2,8 @@ import unicodedata
 import zipfile
 
 import pytest
-from data.recordings import names, touch_set, zip_folder
 
+from data.recordings import names, touch_set, zip_folder
 from stapes_core.errors import StapesError
 from stapes_datasets.layouts.detect import open_listing
 

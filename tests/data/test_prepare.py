@@ -4,8 +4,8 @@ import zipfile
 
 import numpy as np
 import pytest
-from data.recordings import names, word, write_encoded, write_set, write_wav, zip_folder
 
+from data.recordings import names, word, write_encoded, write_set, write_wav, zip_folder
 from stapes_core.blobs import BlobStore
 from stapes_core.dataset import ClipIndex
 from stapes_core.errors import StapesError
@@ -126,6 +126,13 @@ def test_a_copy_in_another_format_does_not_cross_a_split_by_clip(tmp_path, blobs
     assert len(rows) == len(set(rows)) == len(inspection.duplicates) == 18
     assert dataset.grouped_by == "clip"
     assert "No speaker could be told" in dataset.caveats[0]
+
+
+def test_a_label_with_no_speakers_reaches_every_part(folder):
+    found = inspect(write_set(folder, [f"silence/{number}.wav" for number in range(24)]))
+    assert (found.split.grouped_by, len(found.speakers), found.left_out) == ("speaker", 12, [])
+    assert [part.labels["silence"] for part in parts_of(found.split)] == [12, 6, 6]
+    assert found.caveats == ["Clips of silence have no known speaker, and are split by clip."]
 
 
 def test_an_own_split_keeps_its_speakers_when_one_file_has_none(tmp_path, blobs):

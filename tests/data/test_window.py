@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from data.recordings import to_pcm, word
 
+from data.recordings import to_pcm, word
 from stapes_datasets.audio import load_audio
 from stapes_datasets.window import Extent, choose_window, cut_window, find_sound
 
@@ -47,6 +47,15 @@ def test_a_click_is_a_sound_when_there_is_no_other(noise):
     samples[50_000:50_200] += rng.uniform(-0.8, 0.8, 200)
     sound = find_sound(to_pcm(samples))
     assert 3_100 <= sound.start_ms < sound.end_ms <= 3_160
+
+
+@pytest.mark.parametrize("start", [0, 59_200])
+@pytest.mark.parametrize("noise", [0, 0.003])
+def test_a_word_at_the_very_edge_is_no_thump(start, noise):
+    samples = np.random.default_rng(0).normal(0, noise, 64_000)
+    samples[start : start + 4_800] += word("a", 0.3)
+    sound = find_sound(to_pcm(samples))
+    assert (sound.start_ms, sound.sound_ms) == pytest.approx((start / 16, 300), abs=20)
 
 
 def test_a_short_clip_is_centred():

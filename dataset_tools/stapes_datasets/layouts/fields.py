@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import Literal
 
 from stapes_datasets.layouts.vocabulary import (
@@ -13,6 +14,7 @@ from stapes_datasets.layouts.vocabulary import (
     GIVEN_NAMES,
     LABELS,
     SPEAKER_TAGS,
+    WEAK_SPEAKER_TAGS,
 )
 from stapes_datasets.text import name_key, some_of
 
@@ -22,8 +24,10 @@ _DATE = r"(?:19|20)\d\d[-_.]?(?:0[1-9]|1[0-2])[-_.]?(?:0[1-9]|[12]\d|3[01])"
 _LOCAL_DATE = r"[0-3]?\d[-.][0-3]?\d[-.]20\d\d"
 _TIME = r"(?:[-_ T]| at )?[0-2]?\d[-_.:h]?[0-5]\d[-_.:m]?[0-5]\d"
 _TIMESTAMP = re.compile(rf"(?<!\d)(?:{_DATE}|{_LOCAL_DATE})(?:{_TIME})?(?!\d)")
+_SHORT_DATE = re.compile(r"[23]\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])")
 _COPY_MARK = re.compile(r"(?:\s*\(\d+\)|[-_ ]+\(?copy\)?(?: \d+)?)+$", re.IGNORECASE)
 _SEPARATORS = re.compile(r"[\s_\-.,+#()\[\]–—]+")
+_UUID = re.compile(r"([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-([0-9a-f]{12})", re.IGNORECASE)
 _HASH = re.compile(r"(?=.*\d)[0-9a-f]{8,}", re.IGNORECASE)
 _TAGGED = re.compile(r"(\D+?)[\s_-]?(\d+)")
 
@@ -31,10 +35,10 @@ _TAGGED = re.compile(r"(\D+?)[\s_-]?(\d+)")
 @lru_cache(maxsize=1 << 16)
 def kind_of(value: str) -> Kind:
     key = name_key(value)
+    if _TIMESTAMP.fullmatch(value) or _SHORT_DATE.fullmatch(value):
+        return "counter tag"
     if key.isdecimal():
         return "number"
-    if _TIMESTAMP.fullmatch(value):
-        return "counter tag"
     if tagged := _TAGGED.fullmatch(key):
         if tagged[1] in SPEAKER_TAGS:
             return "speaker tag"
@@ -47,13 +51,15 @@ def kind_of(value: str) -> Kind:
     return "letter" if len(key) == 1 and key.isascii() else "word"
 
 
-@dataclass
+@dataclass(eq=False)
 class Column:
     """One folder level or one field of the names, with a value for each file that has it."""
 
     place: str
     values: Sequence[str | None]
     is_folder: bool = False
+    prefix: str = ""
+    """What every name has right before this number, as in `id001`."""
 
     @cached_property
     def keys(self) -> list[str | None]:
@@ -74,7 +80,7 @@ class Column:
 
     @property
     def description(self) -> str:
-        return f"{self.place} ({some_of(filter(None, self.values), 3)})"
+        return f"{self.place} ({some_of((self.prefix + v for v in self.values if v), 3)})"
 
     def share_in(self, *vocabularies: frozenset[str]) -> float:
         """The share of its distinct values that have a word from one of these."""
@@ -106,7 +112,7 @@ class Column:
     @cached_property
     def label_evidence(self) -> int:
         """Above zero if its values look like labels, and below if they look like speakers."""
-        if self.kind == "speaker tag" or self.share_in(SPEAKER_TAGS - CONDITIONS) > 0.5:
+        if self.kind == "speaker tag" or self.share_in(SPEAKER_TAGS - WEAK_SPEAKER_TAGS) > 0.5:
             return -2
         if self.kind == "number":  # digits to be recognised have a 0; people are 01, 02 or m1, f1
             plain = all(value.isdecimal() and value[0] != "0" for value in self._nonzero_values())
@@ -147,7 +153,7 @@ def tokens(stem: str) -> list[str]:
 
 def name_columns(stems: Sequence[str]) -> list[Column]:
     """The fields of the names, cut in whichever way suits most of them."""
-    stems = [_TIMESTAMP.sub("", _COPY_MARK.sub("", stem)) for stem in stems]
+    stems = [_TIMESTAMP.sub("", _COPY_MARK.sub("", _UUID.sub(r"\1\2", stem))) for stem in stems]
     cutters: list[Callable[[str], list[str]]] = [tokens, _separated]
     cutters += [_cutter(mark) for mark in "_-." if all(mark in stem for stem in stems)]
     rows: list[list[str]] = []
@@ -160,10 +166,15 @@ def name_columns(stems: Sequence[str]) -> list[Column]:
             rows, to_beat = cut, agreeing + 0.15 * len(stems)
         if to_beat >= len(stems):
             break
-    return [
+    columns = [
         Column(f"field {index + 1} of the file names", values)
         for index, values in enumerate(zip(*_aligned(rows), strict=True))
     ]
+    for before, column in pairwise(columns):
+        word, number = before.values[0], column.values[0]
+        if word and number and len(before.distinct) == 1 and word + number in stems[0]:
+            column.prefix = word
+    return columns
 
 
 def _separated(stem: str) -> list[str]:
@@ -174,15 +185,20 @@ def _cutter(mark: str) -> Callable[[str], list[str]]:
     return lambda stem: [piece.strip() for piece in stem.split(mark) if piece.strip()]
 
 
+def _shape(row: list[str]) -> str:
+    return re.sub("w+", "w", "".join("w" if kind_of(value) == "word" else "n" for value in row))
+
+
 def _aligned(rows: list[list[str]]) -> list[Sequence[str | None]]:
     """Rows of one width. In a longer name (`mary_ann_1`), one field takes several tokens."""
-    shapes = Counter((len(row), sum(kind_of(v) != "word" for v in row)) for row in rows if row)
-    if not shapes:
+    # Names of one shape differ only in their count of words.
+    shapes = [_shape(row) for row in rows]
+    if not any(shapes):
         return []
-    # Names may differ in their count of words, but one that lacks the take number is incomplete.
-    numbered = max(shapes, key=lambda shape: (shapes[shape], shape))[1]
-    widths = {width: count for (width, others), count in shapes.items() if others == numbered}
+    usual = Counter(filter(None, shapes)).most_common(1)[0][0]
+    widths = Counter(len(row) for row, shape in zip(rows, shapes, strict=True) if shape == usual)
     width = min([w for w, count in widths.items() if count >= max(2, 0.04 * len(rows))] or widths)
+    short = Counter(tuple(row) for row in rows if len(row) < width)
     regular = [row for row in rows if len(row) == width]
     seen = [{name_key(row[index]) for row in regular} for index in range(width)]
     kinds = [{kind_of(row[index]) for row in regular} for index in range(width)]
@@ -196,8 +212,11 @@ def _aligned(rows: list[list[str]]) -> list[Sequence[str | None]]:
 
     def fitted(row: list[str]) -> Sequence[str | None]:
         extra = len(row) - width
-        if extra <= 0:
-            return [None] * width if extra else row
+        if extra < 0:  # a first take with no number, or a stray
+            unnumbered = short[tuple(row)] > 1 and usual.startswith(_shape(row))
+            return [*row, *[None] * -extra] if unnumbered else [None] * width
+        if not extra:
+            return row
         options = (
             [*row[:at], " ".join(row[at : at + extra + 1]), *row[at + extra + 1 :]]
             for at in range(width)

@@ -85,7 +85,8 @@ def find_manifests(tree: Tree) -> list[Manifest]:
     manifests = [manifest for file in about_clips if (manifest := parse_manifest(file))]
     folders = {tuple(file.folders) for file in tree.files if file.is_audio}
     if about_clips and not manifests and len(folders) == 1:  # it may be all that holds the labels
-        raise no_header_error(about_clips[0])
+        advice = "If the labels are in the file names, say where with --pattern."
+        raise StapesError(f"{no_header_error(about_clips[0])} {advice}")
     by_part = [manifest for manifest in manifests if _part_of(manifest)]
     if len(by_part) > 1:
         return by_part

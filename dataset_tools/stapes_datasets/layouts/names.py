@@ -11,10 +11,11 @@ from stapes_datasets.inspection import PartName, Skipped
 from stapes_datasets.layouts.fields import Column, name_columns
 from stapes_datasets.layouts.listing import Entry, Listing, Speakers
 from stapes_datasets.layouts.speakers import assign_speakers
-from stapes_datasets.layouts.vocabulary import LABELS, part_named
+from stapes_datasets.layouts.vocabulary import GIVEN_NAMES, LABELS, SPEAKER_TAGS, part_named
 from stapes_datasets.text import name_key
 
-_SPOKEN_100_FOLDER = re.compile(r"\w+ numbers")
+_SPOKEN_100_FOLDER = re.compile(r"(\w+) numbers")
+_SPOKEN_100_LANGUAGES = {"english", "german", "french", "mandarin"}
 _STRAYS = 3
 
 
@@ -98,15 +99,20 @@ def _folder_column(placed: list[Placed], level: int) -> Column:
 
 def _read_spoken_100(files: Sequence[File], root_name: str) -> Listing | None:
     """`<language>_numbers/<speaker>/<number>.wav`, where a bare number is not a counter."""
-    entries, skipped = [], []
+    entries, skipped, languages = [], [], set()
     for file in files:
         language, speaker = ["", root_name, *file.folders][-2:]
-        if file.stem.isdecimal() and _SPOKEN_100_FOLDER.fullmatch(name_key(language)):
+        if file.stem.isdecimal() and (match := _SPOKEN_100_FOLDER.fullmatch(name_key(language))):
             entries.append(Entry(file, str(int(file.stem)), speaker))
+            languages.add(match[1])
         else:
             skipped.append(Skipped(path=file.name, reason="not named like the other files"))
+    if len(entries) <= len(skipped):
+        return None
+    # `german_numbers/eins/1.wav` has the same shape, with a folder for each label.
     folders = Column("", [entry.speaker for entry in entries])
-    if len(entries) <= len(skipped) or folders.kind != "word" or folders.label_evidence > 0:
+    most_evidence = 0 if languages <= _SPOKEN_100_LANGUAGES else -2
+    if folders.label_evidence > most_evidence or all(map(str.isdecimal, folders.distinct)):
         return None
     speakers = Speakers("speakers", "the folders within each language")
     return Listing("SpokeN-100: the file's name is its label", entries, speakers, skipped)
@@ -132,7 +138,7 @@ def _choose_labels(
     ]
     if matches:
         return max(matches, key=lambda column: column.distinct <= known)
-    telling = [level for level in levels if level.label_evidence > 0 or not level.is_incidental]
+    telling = _without_incidental(levels)
     if len(telling) > 1:
         return _choose_among(telling, placed)
     if levels:
@@ -154,8 +160,8 @@ def _labels_in_names(folders: Column, content: list[Column], fields: list[Column
         return shared if any(field.label_evidence > 0 for field in shared) else []
     if folders.label_evidence > 0 or any(field.label_evidence <= -2 for field in shared):
         return []
-    if folders.label_evidence <= -2:
-        return shared
+    if folders.kind == "speaker tag" or folders.share_in(GIVEN_NAMES, SPEAKER_TAGS) >= 0.5:
+        return [field for field in shared if field.label_evidence > 0 or not field.is_incidental]
     repeated = any(field.keys == folders.keys for field in fields)
     least = 1 if repeated and folders.label_evidence < 0 else 2
     return [f for f in shared if f.label_evidence >= least and not f.is_incidental]
@@ -165,12 +171,23 @@ def _without_takes(fields: list[Column]) -> list[Column]:
     content = [
         field
         for field in fields
-        if (field.label_evidence >= 2 or not field.is_incidental)
+        if field.kind != "counter tag"
         and len(field.distinct) <= max(len(field.values) / 2, 2 * (field.kind == "word"))
     ]
     if content and content[-1] is fields[-1] and content[-1].kind in ("number", "letter"):
         content.pop()
-    return content
+    return _without_incidental(content)
+
+
+def _without_incidental(columns: list[Column]) -> list[Column]:
+    """Conditions such as `low` and `high` stay if they lead and nothing else looks like labels."""
+    rest = [c for c in columns if c.label_evidence > 0 or not c.is_incidental]
+    conditions = [c for c in columns if c not in rest and c.kind == "word"]
+    if all(column.label_evidence <= -2 for column in rest):
+        return [column for column in columns if column in rest or column in conditions]
+    if len(rest) == 1 and rest[0].label_evidence <= 0 and columns[0] in conditions:
+        return [columns[0], *rest]
+    return rest
 
 
 def _choose_among(columns: list[Column], placed: list[Placed]) -> Column:
@@ -199,7 +216,8 @@ def _choose_among(columns: list[Column], placed: list[Placed]) -> Column:
 
 def _ambiguous(columns: list[Column], placed: list[Placed]) -> StapesError:
     first, second = columns[0], columns[-1]
-    row = next(i for i, value in enumerate(first.values) if value and second.values[i])
+    pairs = list(zip(first.values, second.values, strict=True))
+    row = max(range(len(pairs)), key=lambda index: (all(pairs[index]), len(set(pairs[index]))))
     file = placed[row].file
 
     def pattern(roles: tuple[str, str]) -> str:

@@ -20,7 +20,17 @@ _NUMBERED = ("take", "index", "number", "n")
 
 def read_pattern(files: Sequence[File], pattern: str) -> Listing:
     """The pattern matches the end of a path, so wrapper folders and the suffix may be left out."""
-    levels = _compile(pattern)
+    # In `turn_on_bob_1` either field could take `on`. The right reading has the fewest names.
+    readings = (_read(files, pattern, _compile(pattern, field)) for field in (".+?", ".+"))
+    return min(readings, key=_count_names)
+
+
+def _count_names(listing: Listing) -> int:
+    entries = listing.entries
+    return len({entry.label for entry in entries}) + len({entry.speaker for entry in entries})
+
+
+def _read(files: Sequence[File], pattern: str, levels: list[re.Pattern[str]]) -> Listing:
     roles = {role for level in levels for role in level.groupindex}
     entries, skipped = [], []
     for item in take_split_folders(files):
@@ -45,7 +55,7 @@ def read_pattern(files: Sequence[File], pattern: str) -> Listing:
     return Listing(f"the pattern {printable(pattern)}", entries, speakers, skipped)
 
 
-def _compile(pattern: str) -> list[re.Pattern[str]]:
+def _compile(pattern: str, field: str) -> list[re.Pattern[str]]:
     """One expression for each folder level, and the last for the file's name."""
     text = printable(pattern.replace("\\", "/")).removeprefix("./").removeprefix("**/")
     body, dot, suffix = text.rpartition(".")
@@ -68,12 +78,18 @@ def _compile(pattern: str) -> list[re.Pattern[str]]:
         raise StapesError(f"A pattern may have at most {MAX_WILDCARDS} fields and stars.")
     expression = re.escape(pieces[0])
     used = set()
-    for name, literal in zip(names, pieces[2::2], strict=True):
+    for index, (name, literal) in enumerate(zip(names, pieces[2::2], strict=True)):
+        touches_previous = index > 0 and not pieces[2 * index]
+        if touches_previous and name not in _NUMBERED:
+            raise StapesError(
+                f"In the pattern {pattern!r}, nothing says where {pieces[2 * index - 1]} ends. "
+                "Put a separator after it, or {take} for digits."
+            )
         if name in _ROLES and name not in used:
-            expression += f"(?P<{name}>.+?)"
+            expression += f"(?P<{name}>{field})"
             used.add(name)
         elif name in _NUMBERED:  # one token, so that a longer name goes to the field before it
-            expression += r"[^\s_-]+"
+            expression += r"(?<!\d)\d+" if touches_previous else r"[^\s_-]+"
         else:
             expression += ".*?"
         expression += re.escape(literal)

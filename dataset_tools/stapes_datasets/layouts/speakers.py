@@ -6,13 +6,18 @@ A false speaker is worse than none, because the result would claim voices that i
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
 from stapes_datasets.layouts.fields import Column, kind_of, name_columns, tokens
 from stapes_datasets.layouts.listing import Entry, Speakers
-from stapes_datasets.layouts.vocabulary import COUNTER_TAGS, WEAK_SPEAKER_TAGS
+from stapes_datasets.layouts.vocabulary import COUNTER_TAGS, VARIANT_TAGS, WEAK_SPEAKER_TAGS
 from stapes_datasets.text import name_key
 
 _NAMED_SHARE = 0.8  # of the files, for the names to count as telling speakers at all
+_RECORDINGS_DOUBT = (
+    "Split by source recording, as no speaker could be told: "
+    "one voice or place may be in several recordings."
+)
 _SPEECH_COMMANDS = re.compile(r"(.+)_nohash_\d+", re.IGNORECASE)
 
 
@@ -29,7 +34,7 @@ def assign_speakers(
     if fields is None:
         fields = name_columns(_stems_without_labels(entries))
     mended = (_mended(column, entries, labels) for column in (*folders, *fields))
-    covering = [column for column in mended if column.coverage >= _NAMED_SHARE]
+    covering = [column for column in mended if _names_enough(column, labels)]
     columns = [column for column in covering if not labels.determines(column)]
     found = (
         _find_speakers(columns, labels)
@@ -40,21 +45,36 @@ def assign_speakers(
         return Speakers("unknown", "no folder or part of the file names tells speakers apart")
     column, speakers = found
     for entry, value in zip(entries, column.values, strict=True):
-        entry.speaker = value
+        entry.speaker = value and column.prefix + value
     return speakers
+
+
+def _names_enough(column: Column, labels: Column) -> bool:
+    """A label such as `silence` may have no speakers at all."""
+    named = {label for label, key in zip(labels.keys, column.keys, strict=True) if key}
+    expected = sum(label in named for label in labels.keys)
+    return column.coverage >= 0.5 and sum(map(bool, column.keys)) >= _NAMED_SHARE * expected
 
 
 def _stems_without_labels(entries: Sequence[Entry]) -> list[str]:
     """Where names repeat their label, its words would push the other fields out of line."""
     stems = [entry.file.stem for entry in entries]
-    shortened = []
-    for stem, entry in zip(stems, entries, strict=True):
-        words = r"[\s_-]*".join(map(re.escape, re.split(r"[\s_-]+", entry.label)))
-        pattern = rf"(?<![^\W\d_]){words}(?![^\W\d_])"
-        keep = entry.label.isdecimal()  # it could as well be the take
-        shortened.append(stem if keep else re.sub(pattern, "_", stem, count=1, flags=re.IGNORECASE))
-    changed = sum(old != new for old, new in zip(stems, shortened, strict=True))
-    return shortened if changed > 0.6 * len(stems) else stems
+    for template in (r"(?<![^\W\d_]){}(?![^\W\d_])", "^{}"):  # a whole word, or as in `yesBob`
+        expressions = {
+            label: re.compile(template.format(_loosely(label)), re.IGNORECASE)
+            for label in {entry.label for entry in entries}
+        }
+        shortened = [
+            stem if entry.label.isdecimal() else expressions[entry.label].sub("_", stem, count=1)
+            for stem, entry in zip(stems, entries, strict=True)  # a number may as well be the take
+        ]
+        if sum(old != new for old, new in zip(stems, shortened, strict=True)) > 0.6 * len(stems):
+            return shortened
+    return stems
+
+
+def _loosely(label: str) -> str:
+    return r"[\s_-]*".join(map(re.escape, re.split(r"[\s_-]+", label)))
 
 
 def _find_speakers(columns: list[Column], labels: Column) -> tuple[Column, Speakers] | None:
@@ -83,16 +103,24 @@ def _find_speakers(columns: list[Column], labels: Column) -> tuple[Column, Speak
             f"Speakers were read from {best.description}, but {rival.description} could name "
             "them too. If it does, say so with --pattern."
         )
+    elif best.counts_up and all(len(v) < 3 and v.isdecimal() for v in best.values if v):
+        speakers.doubt = (
+            f"The numbers in {best.description} were taken for speakers. "
+            "If they count sessions, accuracy on new voices is likely to be lower."
+        )
     return best, speakers
 
 
 def _could_be_speakers(column: Column, columns: list[Column], labels: Column) -> bool:
     repeats = len(set(zip(column.keys, labels.keys, strict=True))) < 0.75 * len(column.keys)
     if column.kind == "speaker tag" and not repeats:  # recorders write `Voice 001`, `Voice 002`
-        return not any(re.sub(r" ?\d+$", "", key) in WEAK_SPEAKER_TAGS for key in column.distinct)
+        return _tags(column).isdisjoint(WEAK_SPEAKER_TAGS)
     if column.label_evidence <= -2:
         return column.keys != labels.keys
     if column.is_incidental or column.label_evidence >= 2 or column.spread_over(labels) < 0.5:
+        return False
+    sizes = Counter(filter(None, column.keys)).values()
+    if sum(size == 1 for size in sizes) > len(sizes) / 2:  # random names, alike by chance
         return False
     if column.kind in ("word", "code"):
         return True
@@ -117,12 +145,21 @@ def _find_recordings(columns: list[Column], labels: Column) -> tuple[Column, Spe
             and len(labels.distinct) < len(column.distinct) < 0.98 * sum(map(bool, column.keys))
             and (column.is_folder or column is not columns[-1] or column.kind == "word")
         ):
-            doubt = (
-                "Split by source recording, as no speaker could be told: "
-                "one voice or place may be in several recordings."
-            )
-            return column, Speakers("recordings", column.description, doubt)
+            return column, Speakers("recordings", column.description, _RECORDINGS_DOUBT)
+    for column, following in pairwise(columns):  # `rec3_seg2` or `007_noisy`, anew for each label
+        variants = following.is_incidental and (
+            following.kind == "word" or _tags(following) <= VARIANT_TAGS
+        )
+        if variants and column.counts_up and not column.is_folder:
+            pairs = zip(labels.values, column.values, strict=True)
+            ids = Column(column.place, [value and f"{label}/{value}" for label, value in pairs])
+            if len(ids.distinct) < len(ids.values):
+                return ids, Speakers("recordings", column.description, _RECORDINGS_DOUBT)
     return None
+
+
+def _tags(column: Column) -> set[str]:
+    return {re.sub(r" ?\d+$", "", key) for key in column.distinct}
 
 
 def _mended(column: Column, entries: Sequence[Entry], labels: Column) -> Column:

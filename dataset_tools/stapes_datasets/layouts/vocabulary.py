@@ -35,10 +35,13 @@ SPEAKER_TAGS = WEAK_SPEAKER_TAGS | _words("""
 COUNTER_TAGS = _words("""
     take tk t rep repeat repetition trial try attempt sample samp clip rec record recording audio
     sound file track utt utterance seg segment chunk part session sess batch day run round set fold
-    mic ch channel v ver version n num nr idx index snr aug speed pitch memo new untitled test img
-    aufnahme enregistrement prise grabación toma запись дубль 录音 録音 تسجيل
+    mic ch channel ver version num nr idx index snr aug speed pitch memo new untitled test
+    img zoom tr aufnahme enregistrement prise grabación toma запись дубль 录音 録音 تسجيل
 """)
 """Followed by a number, these count something other than speakers."""
+
+VARIANT_TAGS = _words("seg segment chunk part aug snr speed pitch mic ch channel tr")
+"""Followed by a number, these count the pieces or versions of one recording."""
 
 CONDITIONS = _words("""
     m f male female man woman men women adult child kid kids young old
