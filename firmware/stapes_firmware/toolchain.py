@@ -7,7 +7,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from importlib import metadata, resources
+from importlib import import_module, metadata, resources
 from pathlib import Path
 
 import platformdirs
@@ -83,6 +83,5 @@ def _zig_version() -> str:
 @cache
 def _host_cpu() -> str:
     """Machines may share a home folder, and one's native code may not run on another."""
-    from numpy._core._multiarray_umath import __cpu_features__
-
-    return " ".join(name for name, present in __cpu_features__.items() if present)
+    features = import_module("numpy._core._multiarray_umath").__cpu_features__
+    return " ".join(name for name, present in features.items() if present)
