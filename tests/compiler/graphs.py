@@ -50,7 +50,7 @@ class GraphBuilder:
         if self._sometimes():
             scale *= 2.0 ** self.rng.integers(-17, 4)
         output = self._activation(self.last.shape, scale, activation)
-        inputs = (self.last, other) if self.rng.random() < 0.5 else (other, self.last)
+        inputs = (self.last, other) if len(self.ops) % 2 else (other, self.last)
         return self._append(Op(OpKind.ADD, inputs, output, activation))
 
     def reshape(self, *shape):

@@ -21,7 +21,7 @@ def _library() -> ctypes.CDLL:
     sources = {name: c_source(name) for name in ("kernels.h", "host.c")}
     library = toolchain.host_library("network", sources)
     pointer, size = ctypes.c_void_p, ctypes.c_size_t
-    library.run_clips.argtypes = [*[pointer, pointer, size] * 3, size, pointer]
+    library.run_clips.argtypes = (pointer, pointer, size) * 3 + (size, pointer)
     library.run_clips.restype = None
     return library
 

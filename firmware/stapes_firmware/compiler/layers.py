@@ -69,7 +69,7 @@ class Multipliers(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """An operator that moves data. `sources` and `target` own storage: reshapes are seen through."""
+    """An operator that moves data. Its `sources` own their storage: reshapes are seen through."""
 
     op: Op
     window: Window

@@ -82,7 +82,7 @@ class _Reader:
         inputs, outputs = _vector(self._subgraph, "Inputs"), _vector(self._subgraph, "Outputs")
         if drop_final_softmax and names[-1:] == ["SOFTMAX"]:
             names.pop()
-            outputs = _vector(operators.pop(), "Inputs")
+            outputs = _vector(operators.pop(), "Inputs")[:1]
         if unsupported := sorted(set(names) - set(OpKind)):
             raise ModelError(
                 f"the model uses operators that are not supported: {', '.join(unsupported)}. "

@@ -209,5 +209,5 @@ class Pointer:
 
 
 def _width(address: str) -> str:
-    """Negative offsets and post-increments are always wide, and some assemblers refuse `.w` there."""
+    """Negative offsets and post-increments are always wide; some assemblers refuse `.w` there."""
     return ".w" if address.endswith("]") and "-" not in address else ""

@@ -139,7 +139,7 @@ class Convolution:
 
     def _options(self) -> Iterator[list[Pass]]:
         whole_tiles, rest = divmod(self.layer.window.pixels, MOST_LANES)
-        endings = [(whole_tiles + bool(rest), [])]
+        endings: list[tuple[int, list[Pass]]] = [(whole_tiles + bool(rest), [])]
         if rest:
             narrow = Product(rest, False, _USUAL_UNROLLING)
             endings.append((whole_tiles, [Pass(narrow, 1, 1, MOST_LANES * whole_tiles)]))

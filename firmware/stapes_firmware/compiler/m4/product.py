@@ -68,9 +68,8 @@ def weight_records(
 ) -> NDArray[np.uint32]:
     """`weights` is [channels, 4 · quads]. An odd channel gets a partner whose output is junk."""
     if len(weights) % 2:
-        weights, bias, requantization = (
-            np.concatenate([part, part[-1:]]) for part in (weights, bias, requantization)
-        )  # fmt: skip
+        channels = [*range(len(weights)), 0]
+        weights, bias, requantization = weights[channels], bias[channels], requantization[channels]
     pairs = len(weights) // 2
     # A word holds values h and h + 2 of both channels, so that each SXTB16 gives one channel's.
     interleaved = weights.reshape(pairs, 2, -1, 2, 2).transpose(0, 2, 4, 3, 1)

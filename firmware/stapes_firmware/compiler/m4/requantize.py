@@ -37,7 +37,7 @@ class Requantizer(NamedTuple):
         return f"{self.rounding}_{self.lowest + 128}_{self.highest + 128}"
 
     def scale(self, code: Code, sums: Sequence[str], first: str, second: str) -> None:
-        """The first rounding. `first` and `second` hold the channel's words; `first` is then free."""
+        """The first rounding. The last two registers hold the channel's words; it frees `first`."""
         if self.rounding is Rounding.SHIFT:
             code.op(f"ror.w {second}, {second}, #8")
             for value in sums:

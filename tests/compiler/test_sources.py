@@ -1,0 +1,158 @@
+"""The generated files as a user's build sees them, and the estimate of what they cost."""
+
+import numpy as np
+import pytest
+from elftools.elf.elffile import ELFFile
+
+from compiler.engines import m4_cycles
+from compiler.graphs import GraphBuilder, awkward_graph, random_inputs, typical_graph
+from stapes_agent.emulator.bare import run_function
+from stapes_core.errors import StapesError
+from stapes_firmware import toolchain
+from stapes_firmware.compiler import HostNetwork, compile_network, estimate_network
+from stapes_firmware.tflite_file import read_tflite, write_tflite
+
+WARNINGS = ("-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror")
+CORTEX_M4 = ("--target=thumbv7em-none-eabi", "-mcpu=cortex-m4")
+
+
+def all_sources(graph, prefix="stapes"):
+    network = compile_network(graph, prefix)
+    return {**network.portable_sources, **network.cortex_m4_sources}
+
+
+def build(folder, file, *flags):
+    """The object's global symbols, and its bytes of code and constants."""
+    toolchain.clang(*flags, "-ffreestanding", "-c", file, "-o", "object.o", cwd=folder)
+    with (folder / "object.o").open("rb") as stream:
+        elf = ELFFile(stream)
+        symbols = elf.get_section_by_name(".symtab").iter_symbols()
+        names = {symbol.name for symbol in symbols if symbol["st_info"]["bind"] == "STB_GLOBAL"}
+        parts = [part for part in elf.iter_sections() if part.name.startswith((".text", ".rodata"))]
+        return names, sum(part["sh_size"] for part in parts)
+
+
+@pytest.mark.parametrize(
+    ("flags", "chosen"),
+    [
+        (CORTEX_M4, "kws_network_m4.S"),
+        (("--target=thumbv8m.main-none-eabi", "-mcpu=cortex-m33"), "kws_network_m4.S"),
+        ((*CORTEX_M4, "-DKWS_PORTABLE"), "kws_network.c"),
+        (("--target=thumbv6m-none-eabi", "-mcpu=cortex-m0"), "kws_network.c"),
+        (("--target=armv7a-linux-gnueabihf",), "kws_network.c"),
+        (("--target=x86_64-linux-gnu",), "kws_network.c"),
+    ],
+)
+def test_every_target_gets_one_function_and_no_warning(tmp_path, flags, chosen):
+    toolchain.write_sources(all_sources(typical_graph(0), "kws"), tmp_path)
+    for file in ("kws_network.c", "kws_network_m4.S"):
+        names, _ = build(tmp_path, file, *flags, *WARNINGS)
+        names = {name for name in names if not name.startswith(("__aeabi", "memcpy", "_GLOBAL"))}
+        assert names == ({"kws_network_run"} if file == chosen else set())
+
+
+def test_two_models_link_together_and_run():
+    graphs = {"first": awkward_graph(1), "second": awkward_graph(2)}
+    sources = all_sources(graphs["first"], "first") | all_sources(graphs["second"], "second")
+    networks = [compile_network(graph) for graph in graphs.values()]
+    sources["both.c"] = """
+        #include "first_network.h"
+        #include "second_network.h"
+        void run_both(int8_t *memory) {
+            first_network_run(memory);
+            second_network_run(memory + FIRST_NETWORK_ARENA_BYTES);
+        }
+    """
+    size = sum(network.arena_bytes for network in networks)
+    memory = np.random.default_rng(0).integers(-128, 128, size, np.int8)
+    after = np.frombuffer(run_function(sources, "run_both", memory.tobytes())[0], np.int8)
+    starts = 0, networks[0].arena_bytes
+    for graph, network, start in zip(graphs.values(), networks, starts, strict=True):
+        clip = memory[start + network.input_offset :][: graph.input.size]
+        logits = after[start + network.output_offset :][: graph.output.size]
+        assert np.array_equal(logits, HostNetwork(graph).run(clip[None])[0])
+
+
+def test_the_stated_stack_is_the_stack_used():
+    """The caller moves the stack into its memory, where untouched bytes stay 0x55."""
+    network = compile_network(GraphBuilder((9, 9, 2)).depthwise((9, 9)).conv(4).graph())
+    caller = """
+        .syntax unified
+        .thumb
+        .global call
+        .type call, %function
+        call:
+        push {r4, lr}
+        mov r4, sp
+        add r0, r0, #1024
+        mov sp, r0
+        bl stapes_network_run
+        mov sp, r4
+        pop {r4, pc}
+    """
+    memory = b"\x55" * (1024 + network.arena_bytes)
+    after, _ = run_function({**network.cortex_m4_sources, "call.S": caller}, "call", memory)
+    assert len(after[:1024].lstrip(b"\x55")) == network.stack_bytes
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_estimate_matches_the_build_and_the_emulator(tmp_path, seed):
+    graph = typical_graph(seed)
+    cost = estimate_network(graph)
+    toolchain.write_sources(compile_network(graph).cortex_m4_sources, tmp_path)
+    assert cost.flash_bytes == build(tmp_path, "stapes_network_m4.S", *CORTEX_M4)[1]
+    assert cost.cycles == pytest.approx(m4_cycles(graph), rel=0.03)
+
+
+def test_the_arena_does_not_depend_on_weights_or_scales():
+    def network(seed):
+        builder = GraphBuilder((49, 1, 24), seed, extreme=seed > 0).conv(32, (5, 1))
+        skipped = builder.last
+        builder.depthwise((9, 1)).conv(32, activation="none").add(skipped)
+        return builder.conv(48, (7, 1), stride=(2, 1)).global_pool().dense(10).graph()
+
+    assert len({estimate_network(network(seed)).arena_bytes for seed in range(30)}) == 1
+
+
+def test_a_deep_network_needs_no_more_arena_than_one_layer():
+    builder = GraphBuilder((40, 1, 32)).conv(32)
+    one_layer = estimate_network(builder.graph()).arena_bytes
+    for _ in range(10):
+        builder.conv(32)
+    assert estimate_network(builder.graph()).arena_bytes == one_layer
+
+
+@pytest.mark.parametrize(
+    ("builder", "most_cycles_per_mac"),
+    [
+        (GraphBuilder((49, 1, 32)).conv(32, (3, 1)), 1.25),
+        (GraphBuilder((25, 1, 48)).conv(64), 1.4),
+        (GraphBuilder((49, 1, 32)).depthwise((9, 1)), 2.2),
+        (GraphBuilder((256,)).dense(64), 2.55),
+    ],
+)
+def test_kernels_keep_their_modelled_speed(builder, most_cycles_per_mac):
+    graph = builder.graph()
+    assert m4_cycles(graph) <= most_cycles_per_mac * graph.ops[0].macs
+
+
+def test_sources_depend_on_the_numbers_of_a_model_alone():
+    graph = typical_graph(3)
+    content = write_tflite(graph)
+    renamed = content.replace(b"output", b"*/ int").replace(b"Stapes", b"\n#else")
+    assert renamed != content
+    assert all_sources(read_tflite(renamed)) == all_sources(graph)
+
+
+@pytest.mark.parametrize("prefix", ["", "9lives", "my model", "a;b", "é", "ok\n"])
+def test_a_prefix_must_be_a_c_name(prefix):
+    with pytest.raises(StapesError, match="prefix"):
+        compile_network(typical_graph(0), prefix)
+
+
+def test_the_host_refuses_inputs_of_another_size_or_type():
+    network = HostNetwork(GraphBuilder((6,)).dense(2).graph())
+    assert network.run(np.zeros((0, 6), np.int8)).shape == (0, 2)
+    for inputs in (np.zeros((3, 5), np.int8), np.zeros((3, 6), np.float32), np.zeros(6, np.int8)):
+        with pytest.raises(StapesError, match="6 int8 values"):
+            network.run(inputs)
