@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-sys.path[0] = str(Path(__file__).parents[1] / "tests")  # its `front_end`, not this file
+sys.path.pop(0)  # or this file would hide the tests' `front_end`
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from front_end.on_board import measured_cost
 from front_end.on_m4 import features_on_m4

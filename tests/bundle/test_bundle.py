@@ -10,7 +10,7 @@ import pytest
 from bundle.models import SPEC, export, pitch_graph, random_graph
 from data.recordings import write_wav
 from stapes_core.errors import NotFoundError, StapesError
-from stapes_firmware.bundle import Bundle
+from stapes_firmware.bundle import Bundle, place_bundle
 from stapes_firmware.image import build_image
 
 LOW_HZ, MID_HZ, HIGH_HZ = 250, 1100, 3000
@@ -59,6 +59,13 @@ def test_a_users_own_file_is_not_overwritten(tmp_path, name):
     with pytest.raises(StapesError, match=f"{name} is there already"):
         export(tmp_path, random_graph())
     assert [*contents(tmp_path).values()] == [b"{}"]
+
+
+def test_files_stay_inside_the_folder(tmp_path):
+    for name in ("../a", str(tmp_path / "a")):
+        with pytest.raises(StapesError, match="outside its own folder"):
+            place_bundle(tmp_path / "bundle", {name: b""})
+    assert not contents(tmp_path)
 
 
 def test_a_file_in_place_of_the_folder(tmp_path):

@@ -2,6 +2,6 @@
 
 from stapes_firmware.bundle.reader import Bundle
 from stapes_firmware.bundle.results import Evaluation, Prediction, Score
-from stapes_firmware.bundle.writer import write_bundle
+from stapes_firmware.bundle.writer import place_bundle, write_bundle
 
-__all__ = ["Bundle", "Evaluation", "Prediction", "Score", "write_bundle"]
+__all__ = ["Bundle", "Evaluation", "Prediction", "Score", "place_bundle", "write_bundle"]

@@ -60,17 +60,22 @@ def write_bundle(
     if not np.array_equal(classifier.logits(spec, graph, known_clip[None])[0], known_logits):
         raise StapesError("the model does not give the known logits for the known clip")
     texts = text_files(manifest, graph, known_clip, known_logits)
+    files = {name: text.encode() for name, text in texts.items()}
+    described = f"{manifest.model_dump_json(indent=2)}\n".encode()
+    place_bundle(folder, {**files, MANIFEST_FILE: described, MODEL_FILE: tflite})
+
+
+def place_bundle(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Writes a bundle's files (path inside it → content) over an earlier bundle, but no other."""
     # In this order, a write that is cut short leaves a bundle that loads as damaged.
-    files = {
-        MANIFEST_FILE: f"{manifest.model_dump_json(indent=2)}\n".encode(),
-        **{name: text.encode() for name, text in texts.items()},
-        MODEL_FILE: tflite,
-    }
+    names = sorted(files, key=lambda name: (name != MANIFEST_FILE, name == MODEL_FILE))
+    if any(Path(name).anchor or ".." in Path(name).parts for name in names):
+        raise StapesError("the bundle names a file outside its own folder")
     try:
-        _refuse_to_overwrite(folder, list(files))
-        for name, content in files.items():
+        _refuse_to_overwrite(folder, names)
+        for name in names:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
+            (folder / name).write_bytes(files[name])
     except OSError as error:
         raise StapesError(
             f"{error.filename or folder} can't be written: {error.strerror}"

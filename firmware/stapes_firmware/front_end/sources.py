@@ -28,7 +28,7 @@ def read_c(name: str) -> str:
 
 def front_end_sources(prefix: str = "stapes") -> Sources:
     def renamed(text: str) -> str:
-        return text.replace("stapes_", f"{prefix}_").replace("STAPES_", f"{prefix.upper()}_")
+        return text.replace("STAPES_", f"{prefix.upper()}_").replace("stapes_", f"{prefix}_")
 
     return {renamed(name): renamed(read_c(name)) for name in _FILES}
 

@@ -20,7 +20,8 @@ size_t stapes_front_end_push(const stapes_front_end_config_t *config, stapes_fro
                              int16_t *frame, uint32_t *work, const int16_t *pcm, size_t count,
                              int8_t *bands) {
     uint32_t size = config->fft_size, hop = config->hop_samples;
-    for (size_t written = 0;; written += config->mel_bands) {
+    size_t written = 0;
+    for (; count; written += config->mel_bands) {
         size_t skipped = smaller(count, stream->to_skip);
         size_t copied = smaller(count - skipped, size - stream->held);
         stream->changes |= stapes_copy_samples(frame + stream->held, pcm + skipped, copied);
@@ -28,7 +29,7 @@ size_t stapes_front_end_push(const stapes_front_end_config_t *config, stapes_fro
         stream->held += (uint32_t)copied;
         pcm += skipped + copied;
         count -= skipped + copied;
-        if (stream->held < size) return written;
+        if (stream->held < size) break;
 
         int32_t shift = room_to_shift(stream->changes);
         config->spectrum(&config->tables, frame, shift, work);
@@ -39,6 +40,7 @@ size_t stapes_front_end_push(const stapes_front_end_config_t *config, stapes_fro
         stream->to_skip = hop < size ? 0 : hop - size;
         stream->changes = stapes_copy_samples(frame, frame + size - stream->held, stream->held);
     }
+    return written;
 }
 
 void stapes_normalize_peak(int8_t *values, size_t frames, size_t bands) {
@@ -48,9 +50,9 @@ void stapes_normalize_peak(int8_t *values, size_t frames, size_t bands) {
 void stapes_normalize_band_mean(int8_t *values, size_t frames, size_t bands) {
     stapes_normalize_peak(values, frames, bands);
     for (int8_t *band = values; band != values + bands; band++) {
-        uint32_t sum = (uint32_t)(128 * frames + frames / 2); /* never negative, and rounds */
-        for (size_t frame = 0; frame < frames; frame++) sum += (uint32_t)band[frame * bands];
-        int32_t mean = (int32_t)(sum / frames) - 128;
+        int32_t sum = (int32_t)(128 * frames + frames / 2); /* never negative, and rounds */
+        for (size_t frame = 0; frame < frames; frame++) sum += band[frame * bands];
+        int32_t mean = sum / (int32_t)frames - 128;
         /* Halved, since a value can be the whole range away from the mean, on either side. */
         for (size_t frame = 0; frame < frames; frame++) {
             band[frame * bands] = (int8_t)((band[frame * bands] - mean) >> 1);

@@ -4,7 +4,7 @@
 #define STAPES_FRONT_END_KERNELS_H
 
 #if defined(__ARM_FEATURE_DSP) && defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M' && \
-    !defined(__ARM_BIG_ENDIAN) && !defined(STAPES_PORTABLE)
+    defined(__GNUC__) && !defined(__ARM_BIG_ENDIAN) && !defined(STAPES_PORTABLE)
 #define USE_ASSEMBLY 1
 #else
 #define USE_ASSEMBLY 0
