@@ -23,6 +23,7 @@ RATES_HZ = range(1_000, 768_001)
 _OPEN_OPTIONS = {
     "format_whitelist": "wav,w64,flac,ogg,mp3,mov,aac,aiff,caf,au,matroska,asf,amr",
     "protocol_whitelist": "none",
+    "max_probe_packets": "1",  # else most of a WAV's time goes on looking for DTS inside it
 }
 _FULL_SCALE = 32768
 _LEAST_OFFSET = 0.002  # of full scale; below it, 16 kHz mono files keep their very samples
