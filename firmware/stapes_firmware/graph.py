@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from stapes_core.errors import StapesError
 
 MAX_OPS = 1024
-MAX_TENSOR_VALUES = 1 << 24
+MAX_TENSOR_VALUES = 1 << 22
+MAX_WEIGHTS = 1 << 24  # in all
 MAX_KERNEL_TAPS = 1024  # height × width of a convolution's kernel
 MAX_WINDOW_SPAN = 1 << 15  # along one axis, dilation included; also the largest stride
 
@@ -97,13 +98,15 @@ def check_graph(graph: Graph) -> None:
     """Raises `ModelError` unless every kernel can trust the shapes and scales that it is given."""
     _require(len(graph.ops) <= MAX_OPS, f"the model has more than {MAX_OPS} operators")
     _check_activation(graph.input)
-    computed = {graph.input}
+    computed, weights = {graph.input}, 0
     for index, op in enumerate(graph.ops):
         try:
             _check_op(op, computed)
         except ModelError as error:
             raise ModelError(f"operator {index} ({op.kind}): {error}") from None
         computed.add(op.output)
+        weights += op.inputs[1].size if op.kind in WEIGHTED else 0
+        _require(weights <= MAX_WEIGHTS, f"the model has more than {MAX_WEIGHTS} weights")
     _require(graph.output in computed, "no operator computes the model's output")
 
 

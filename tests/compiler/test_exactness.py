@@ -82,6 +82,7 @@ def test_generated_c_on_the_cortex_m4():
         GraphBuilder((1, 41, 8)).conv(6, (3, 1)),
         GraphBuilder((300, 1, 8)).conv(1, (3, 1)),
         GraphBuilder((301, 1, 24)).conv(33, (5, 1)),
+        GraphBuilder((2, 30, 9)).conv(3, (1, 1), stride=(32768, 7), dilation=(32768, 1)),
         GraphBuilder((9001,)).dense(3),
         GraphBuilder((63, 65, 2)).global_pool(AVERAGE),
         GraphBuilder((64, 64, 2)).global_pool(AVERAGE),
@@ -109,7 +110,7 @@ def test_sums_on_and_beside_ties(kind, zero_point, shifts):
 
 @pytest.mark.parametrize("channels", [1, 2])
 def test_dense_multipliers_have_the_precision_of_the_reference(channels):
-    """One scale is multiplied as a float, several as doubles. Only large sums tell those apart."""
+    """Only large sums tell a product of doubles from one of floats."""
     rng = np.random.default_rng(0)
     for _ in range(5):
         source = activation((256, 1), rng.uniform(0.6, 1))

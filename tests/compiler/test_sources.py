@@ -5,7 +5,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from compiler.engines import m4_cycles
-from compiler.graphs import GraphBuilder, awkward_graph, random_inputs, typical_graph
+from compiler.graphs import GraphBuilder, awkward_graph, typical_graph
 from stapes_agent.emulator.bare import run_function
 from stapes_core.errors import StapesError
 from stapes_firmware import toolchain
@@ -148,6 +148,19 @@ def test_sources_depend_on_the_numbers_of_a_model_alone():
 def test_a_prefix_must_be_a_c_name(prefix):
     with pytest.raises(StapesError, match="prefix"):
         compile_network(typical_graph(0), prefix)
+
+
+@pytest.mark.parametrize(
+    ("builder", "message"),
+    [
+        (GraphBuilder((2049, 2048, 1)).flatten(), "a tensor has over"),
+        (GraphBuilder((4, 4, 1)).depthwise((33, 32)), "more than 1024 taps"),
+        (GraphBuilder((4, 4, 1)).conv(1, (3, 3), dilation=(10000, 10000)), "bytes of RAM"),
+    ],
+)
+def test_a_graph_past_the_limits_is_refused(builder, message):
+    with pytest.raises(StapesError, match=message):
+        compile_network(builder.graph())
 
 
 def test_the_host_refuses_inputs_of_another_size_or_type():

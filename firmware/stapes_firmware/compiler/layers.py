@@ -1,7 +1,7 @@
 """Lowers a graph to what kernels need: window geometry, and integer-only requantisation.
 
-Multipliers and limits are worked out with the very precision that TensorFlow Lite Micro uses for
-each operator, since one rounding done otherwise changes output bytes.
+Multipliers are worked out in doubles from float scales, and limits in floats, as TensorFlow Lite
+Micro does: one rounding done otherwise changes output bytes.
 """
 
 import math
@@ -110,9 +110,6 @@ class Layer:
             rescale = common / (output_scale * (1 << ADD_HEADROOM_BITS))
             return _quantize([first / common, second / common, rescale], largest_shift=0)
         product = scales[0].astype(np.float64) * scales[1]
-        if self.op.kind is OpKind.FULLY_CONNECTED and product.size == 1:
-            with np.errstate(over="ignore"):  # here alone, the reference multiplies floats
-                product = product.astype(np.float32).astype(np.float64)
         real = np.broadcast_to(product / output_scale, self.window.out_channels)
         return _quantize(real, largest_shift=30)
 
@@ -145,9 +142,14 @@ def _window(op: Op) -> Window:
         units, depth = op.inputs[1].shape
         return Window(Axis(source.size // depth, source.size // depth), Axis(1, 1), depth, units)
     rows, columns = map(
-        Axis, source.shape[1:3], output.shape[1:3], op.kernel_size, op.stride, op.dilation
+        _axis, source.shape[1:3], output.shape[1:3], op.kernel_size, op.stride, op.dilation
     )
     return Window(rows, columns, source.shape[3], output.shape[3])
+
+
+def _axis(length: int, outputs: int, taps: int, stride: int, dilation: int) -> Axis:
+    """A step that is never taken counts as 1, so that every distance lies within the input."""
+    return Axis(length, outputs, taps, stride if outputs > 1 else 1, dilation if taps > 1 else 1)
 
 
 def _quantize(real: ArrayLike, largest_shift: int) -> Multipliers:
