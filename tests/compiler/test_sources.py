@@ -155,7 +155,7 @@ def test_a_prefix_must_be_a_c_name(prefix):
     [
         (GraphBuilder((2049, 2048, 1)).flatten(), "a tensor has over"),
         (GraphBuilder((4, 4, 1)).depthwise((33, 32)), "more than 1024 taps"),
-        (GraphBuilder((4, 4, 1)).conv(1, (3, 3), dilation=(10000, 10000)), "bytes of RAM"),
+        (GraphBuilder((4, 4, 2)).conv(1, (3, 3), dilation=(10000, 10000)), "bytes of RAM"),
     ],
 )
 def test_a_graph_past_the_limits_is_refused(builder, message):
