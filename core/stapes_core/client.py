@@ -1,9 +1,11 @@
 """The controller's REST API, for users, workers and agents."""
 
+import io
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 from urllib.parse import quote
+from zipfile import ZipFile
 
 import httpx
 
@@ -41,6 +43,10 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
+    def check(self) -> None:
+        """Raises unless the controller answers and accepts the token."""
+        self._call("GET", "/workers")
+
     def add_dataset(self, dataset: Dataset, blobs: BlobStore) -> DatasetView:
         self.upload(dataset.blobs(), blobs)
         return DatasetView(**self._call("POST", "/datasets/prepared", dataset).json())
@@ -64,9 +70,12 @@ class Client:
     def resume(self, search_id: str) -> SearchView:
         return SearchView(**self._call("POST", f"{_search_path(search_id)}/resume").json())
 
-    def export(self, search_id: str, pick: str) -> bytes:
-        """The bundle, zipped."""
-        return self._call("GET", f"{_search_path(search_id)}/export", params={"pick": pick}).content
+    def export(self, search_id: str, pick: str) -> dict[str, bytes]:
+        """The bundle's files, by their paths within it."""
+        response = self._call("GET", f"{_search_path(search_id)}/export", params={"pick": pick})
+        with ZipFile(io.BytesIO(response.content)) as archive:
+            names = [name for name in archive.namelist() if not name.endswith("/")]
+            return {name: archive.read(name) for name in names}
 
     def claim(self, claim: Claim) -> Lease | None:
         answer = self._call("POST", "/jobs/claim", claim).json()
@@ -123,7 +132,9 @@ class Client:
                     raise self._error(response)
                 yield response
         except httpx.TransportError as error:
-            raise UnreachableError(f"No answer from the controller at {self.url}: {error}") from None
+            raise UnreachableError(
+                f"No answer from the controller at {self.url}: {error}"
+            ) from None
 
     def _error(self, response: httpx.Response) -> StapesError:
         response.read()

@@ -52,7 +52,9 @@ class SearchConfig(Message):
     def recipe(self, train_clips: int, final: bool) -> Recipe:
         steps_per_epoch = max(ceil(train_clips / BATCH_CLIPS), LEAST_STEPS_PER_EPOCH)
         if final:
-            return Recipe(steps=self.final_epochs * steps_per_epoch, augmentation=FINAL_AUGMENTATION)
+            return Recipe(
+                steps=self.final_epochs * steps_per_epoch, augmentation=FINAL_AUGMENTATION
+            )
         return Recipe(steps=self.epochs * steps_per_epoch)
 
     def excess(self, footprint: Footprint) -> str | None:

@@ -1,6 +1,8 @@
 """Errors that users see, and the types of failure that a job can end in."""
 
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
+from typing import Any
 
 
 class StapesError(Exception):
@@ -29,3 +31,10 @@ class JobError(StapesError):
     def __init__(self, kind: FailureKind, message: str) -> None:
         super().__init__(message)
         self.kind = kind
+
+
+def describe_invalid(errors: Iterable[Mapping[str, Any]]) -> str:
+    """Pydantic's errors on one line, such as `population: Input should be greater than 1`."""
+    return "; ".join(
+        f"{'.'.join(map(str, error['loc']))}: {error['msg']}".removeprefix(": ") for error in errors
+    )

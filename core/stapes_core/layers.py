@@ -34,6 +34,11 @@ class Layer:
         return prod(self.weight_shape) if self.weight_shape else 0
 
     @property
+    def activation_count(self) -> int:
+        """The values that it computes."""
+        return 0 if self.kind in ("input", "reshape") else prod(self.shape)
+
+    @property
     def macs(self) -> int:
         return self.weight_count * self.shape[0] * self.shape[1]
 

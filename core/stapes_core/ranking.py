@@ -58,7 +58,9 @@ def pareto_ranks(points: Sequence[Point]) -> list[int]:
 
 def front(points: Sequence[Point]) -> list[Point]:
     """The most accurate first."""
-    return by_accuracy([p for p, rank in zip(points, pareto_ranks(points), strict=True) if not rank])
+    return by_accuracy(
+        [p for p, rank in zip(points, pareto_ranks(points), strict=True) if not rank]
+    )
 
 
 def choose_picks(finalists: Sequence[Point], fitness: Fitness) -> dict[PickName, Point]:

@@ -5,8 +5,8 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from stapes_core.client import Client, UnreachableError
@@ -138,3 +138,24 @@ class Runner(threading.Thread):
     def _raise_if_stopping(self) -> None:
         if self._stopping.is_set():
             raise _StoppedError
+
+
+@contextmanager
+def running(runners: Sequence[Runner]) -> Iterator[None]:
+    try:
+        for runner in runners:
+            runner.start()
+        yield
+    finally:
+        for runner in runners:
+            runner.stop()
+        for runner in filter(Runner.is_alive, runners):
+            runner.join()
+
+
+def watch(runners: Sequence[Runner], seconds: float) -> None:
+    """Waits, and raises if a runner has given up, so that nobody waits for it for ever."""
+    time.sleep(seconds)
+    for runner in runners:
+        if not runner.is_alive():
+            raise runner.error or StapesError(f"{runner.name} has stopped.")

@@ -66,7 +66,7 @@ class SearchSpace:
                 _sample_block(TEMPORAL, rng, min(width + depth // 2, len(TEMPORAL["channels"]) - 1))
                 for depth in range(rng.randint(2, 5))
             ]
-            planar = [_sample_block(PLANAR, rng, rng.randrange(2)) for _ in range(rng.random() < 0.2)]
+            planar = [_sample_block(PLANAR, rng, rng.randrange(2))] if rng.random() < 0.2 else []
             head = _sample(HEAD, rng) | ({"hidden_units": 0} if rng.random() < 0.7 else {})
             front_end = _sample(self.front_end, rng)
             return {"front_end": front_end, "planar": planar, "temporal": temporal, "head": head}
@@ -117,16 +117,12 @@ class SearchSpace:
         return self._first_inside(draw, fallback=genome)
 
     def __contains__(self, genome: Genome) -> bool:
-        layers = unfold(genome, self.label_count)
-        activations = sum(
-            layer.shape[0] * layer.shape[1] * layer.shape[2]
-            for layer in layers[1:-1]
-            if layer.kind != "reshape"
-        )
+        layers = unfold(genome, self.label_count)[:-1]  # any number of labels must fit
+        activations = sum(layer.activation_count for layer in layers)
         return (
             len(genome.planar) <= MOST_BLOCKS["planar"]
             and 1 <= len(genome.temporal) <= MOST_BLOCKS["temporal"]
-            and sum(layer.macs for layer in layers[:-1]) <= MOST_MACS * self._length_factor
+            and sum(layer.macs for layer in layers) <= MOST_MACS * self._length_factor
             and activations <= MOST_ACTIVATIONS * self._length_factor
         )
 

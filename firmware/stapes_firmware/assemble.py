@@ -104,4 +104,7 @@ def _quantize(layer: Layer, weights: FloatWeights, input_scale: np.float32) -> l
     else:
         kernel = np.ascontiguousarray(levels.T).reshape(-1, *layer.weight_shape[:-1])
     bias = np.rint(weights.bias / (scales * input_scale)).astype(np.int32)
-    return [Tensor(kernel.shape, scales, 0, kernel), Tensor(bias.shape, scales * input_scale, 0, bias)]
+    return [
+        Tensor(kernel.shape, scales, 0, kernel),
+        Tensor(bias.shape, scales * input_scale, 0, bias),
+    ]

@@ -1,1 +1,25 @@
-"""Stapes."""
+"""Stapes: recordings in, a measured model and its firmware out.
+
+result = stapes.search("recordings/", max_latency_ms=40)
+bundle = stapes.export(result.id, "model/")
+print(stapes.predict(bundle, "clip.wav")[0].label)
+"""
+
+from stapes.bundles import evaluate, predict
+from stapes.data import inspect
+from stapes.searches import cancel, candidates, export, list_searches, resume, search, show
+from stapes_core.errors import StapesError
+
+__all__ = [
+    "StapesError",
+    "cancel",
+    "candidates",
+    "evaluate",
+    "export",
+    "inspect",
+    "list_searches",
+    "predict",
+    "resume",
+    "search",
+    "show",
+]

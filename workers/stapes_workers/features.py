@@ -35,7 +35,9 @@ class Examples:
 
 
 class FeatureCache:
-    def __init__(self, blobs: BlobStore, folder: Path, limit_bytes: int = CACHE_LIMIT_BYTES) -> None:
+    def __init__(
+        self, blobs: BlobStore, folder: Path, limit_bytes: int = CACHE_LIMIT_BYTES
+    ) -> None:
         self.blobs = blobs
         self.folder = folder
         self.limit_bytes = limit_bytes
@@ -82,7 +84,7 @@ class FeatureCache:
 
 
 def _signature(spec: FrontEnd, stored_samples: int) -> str:
-    """Hashes what the resampler and front end make of fixed noise, so no release reads stale bytes."""
+    """Hashes what the resampler and front end make of noise, so no release reads stale bytes."""
     noise = np.random.default_rng(0).integers(-999, 999, (1, stored_samples), np.int16)
     levels = log_mel(spec, at_rate(noise, spec.sample_rate_hz))
     genes = spec.model_dump_json(exclude={"normalization"}).encode()

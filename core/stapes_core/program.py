@@ -1,0 +1,21 @@
+"""How every command-line program of ours starts and ends."""
+
+import io
+import logging
+import signal
+import sys
+from collections.abc import Callable
+
+from stapes_core.errors import StapesError
+
+
+def run_program(main: Callable[[], object]) -> None:
+    """A user's error is one message and status 1. `kill` stops as cleanly as Ctrl-C."""
+    logging.basicConfig(format="%(message)s")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label in any script, in any locale
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        main()
+    except (StapesError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,22 @@
+"""Does the jobs that need a board."""
+
+from pathlib import Path
+
+import numpy as np
+
+from stapes_agent.boards import EmulatedBoard
+from stapes_agent.measure import measure
+from stapes_core.jobs import Measured, MeasureJob
+from stapes_core.settings import Settings
+
+
+class EmulatedBench:
+    def __init__(self, home: Path) -> None:
+        self.blobs = Settings.load(home).blobs
+        self.board = EmulatedBoard()
+
+    def __call__(self, job: MeasureJob) -> Measured:
+        tflite = self.blobs.path(job.model).read_bytes()
+        clips = np.load(self.blobs.path(job.probe.clips))
+        logits = np.array(job.probe.logits, np.int8)
+        return Measured(measurement=measure(self.board, job.front_end, tflite, clips, logits))

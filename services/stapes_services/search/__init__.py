@@ -1,0 +1,1 @@
+"""A search, as steps from one stored state to the next."""

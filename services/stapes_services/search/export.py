@@ -1,0 +1,67 @@
+"""A measured candidate as a zipped bundle."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stapes_core.blobs import BlobStore
+from stapes_core.errors import ConflictError, NotFoundError
+from stapes_core.ranking import PickName
+from stapes_firmware import classifier
+from stapes_firmware.bundle import write_bundle
+from stapes_firmware.tflite_file import read_tflite
+from stapes_services.search.records import Records
+from stapes_services.search.views import candidate_view
+
+
+def export(search: Records, pick: str, blobs: BlobStore) -> bytes:
+    """`pick` is a pick's name or a candidate's id."""
+    candidate = candidate_view(search.candidate(_candidate_id(search, pick)), search.fitness)
+    if candidate.state != "measured" or not candidate.model:
+        raise ConflictError(f"Candidate {pick} has no measured model: it is {candidate.state}.")
+    spec, tflite = candidate.genome.front_end, blobs.path(candidate.model).read_bytes()
+    clip = _sweep(spec.clip_samples)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "bundle")
+        write_bundle(
+            folder,
+            tflite=tflite,
+            spec=spec,
+            labels=search.dataset.labels,
+            window_ms=search.dataset.window_ms,
+            known_clip=clip,
+            known_logits=classifier.logits(spec, read_tflite(tflite), clip[None])[0],
+            report={
+                "search": search.row.id,
+                "pick": pick,
+                "engine": search.config.engine,
+                "candidate": candidate.model_dump(mode="json"),
+                "caveats": search.dataset.caveats,
+            },
+        )
+        return Path(shutil.make_archive(str(folder), "zip", folder)).read_bytes()
+
+
+def _candidate_id(search: Records, pick: str) -> int:
+    if pick.isdecimal() and len(pick) < 10:
+        return int(pick)
+    if pick not in get_args(PickName):
+        names = ", ".join(get_args(PickName))
+        raise NotFoundError(f"There is no pick {pick!r}. Give one of {names}, or a candidate's id.")
+    if search.row.state != "done" or not search.row.picks:
+        raise ConflictError(
+            f"Search {search.row.id} is not done, so it has no picks yet. "
+            "Resume it, or give the id of a measured candidate as the pick."
+        )
+    return int(search.row.picks[pick])
+
+
+def _sweep(samples: int) -> NDArray[np.int16]:
+    """The known-answer test's input: a rising tone in noise, so that no one's voice is shipped."""
+    time = np.arange(samples)
+    tone = 8000 * np.sin(np.pi * time / samples) * np.sin(np.pi * time**2 / (2 * samples))
+    return np.asarray(tone + np.random.default_rng(0).normal(0, 100, samples), np.int16)

@@ -1,0 +1,154 @@
+"""Takes a search from one barrier to the next: generations, finalists, picks, test.
+
+Each step reads only the database and is written in one transaction, so the process may die at any
+moment. Steps are taken only when no job is open, so the order in which jobs ended can't matter.
+"""
+
+from sqlalchemy import select
+
+from stapes_core.blobs import BlobStore
+from stapes_core.dataset import ClipIndex
+from stapes_core.genome import Genome
+from stapes_core.jobs import FoldJob, Scored, ScoreJob, Trained, TrainJob
+from stapes_core.layers import unfold
+from stapes_core.ranking import choose_finalists, choose_picks
+from stapes_core.strategies import make_strategy
+from stapes_services.search.accuracy import summarize
+from stapes_services.search.proposals import Generation, space_of
+from stapes_services.search.records import SMALLEST_ID, Records
+from stapes_services.store.database import Database
+from stapes_services.store.tables import UNFINISHED, CandidateRow, JobRow
+
+PROBE_CLIPS = 2
+FINALIST_PROBE_CLIPS = 8
+TEST_JOBS = JobRow.kind.in_(("score", "fold"))
+
+
+def advance(database: Database, blobs: BlobStore, search_id: str) -> bool:
+    """Takes one step if the search is at a barrier, and says whether it did."""
+    with database.reading() as session:
+        search = Records(session, search_id)
+        if search.row.state not in UNFINISHED or search.has_open_jobs():
+            return False
+        breeding = search.row.generation < search.config.generations
+        generation = _next_generation(search) if breeding else None
+    proposed = generation.propose() if generation else []  # slow, so no transaction is open
+    with database.writing() as session:
+        search = Records(session, search_id)
+        if search.row.state not in UNFINISHED:
+            return False
+        if generation:
+            search.row.generation = generation.number
+            search.log("generation", generation=generation.number, proposed=len(proposed))
+            _admit(search, proposed)
+        elif search.row.phase == "evolving":
+            _start_finalists(search)
+        elif search.row.phase == "finalists":
+            _start_tests(search, blobs)
+        else:
+            _finish(search)
+    return True
+
+
+def _next_generation(search: Records) -> Generation:
+    space = space_of(search.dataset)
+    strategy = make_strategy(search.config, space)
+    seen, genomes = {}, {}
+    row = CandidateRow
+    query = select(row.id, row.fingerprint, row.genome).where(search.mine, row.state != "duplicate")
+    for candidate_id, fingerprint, genome in search.session.execute(query):
+        seen[fingerprint] = candidate_id
+        genomes[candidate_id] = Genome(**genome)
+    if fitness := search.fitness:
+        strategy.tell(search.points(), genomes, fitness)
+    number = search.row.generation + 1
+    return Generation(search.config, space, strategy, number, search.next_candidate_id(), seen)
+
+
+def _admit(search: Records, candidates: list[CandidateRow]) -> None:
+    for candidate in candidates:
+        candidate.search_id = search.row.id
+        search.session.add(candidate)
+        if candidate.state == "training":
+            probe_clips = FINALIST_PROBE_CLIPS if candidate.finalist else PROBE_CLIPS
+            job = TrainJob(**_training(search, candidate), probe_clips=probe_clips)
+            search.add_job(candidate.id, job, _priority(candidate.id, job))
+
+
+def _training(search: Records, candidate: CandidateRow, *fold: int) -> dict[str, object]:
+    dataset = search.dataset
+    return {
+        "genome": candidate.genome,
+        "recipe": search.config.recipe(dataset.train.clips, final=bool(candidate.finalist)),
+        "seed": (search.config.seed, candidate.id, *fold),
+        "label_count": len(dataset.labels),
+        "train": dataset.train,
+        "validation": dataset.validation,
+    }
+
+
+def _priority(candidate_id: int, job: TrainJob | FoldJob) -> float:
+    """The longest jobs go first, so that the last to end leaves other cores idle the least."""
+    if candidate_id == SMALLEST_ID:
+        return 1e18
+    layers = unfold(job.genome, job.label_count)
+    return sum(layer.macs + 50 * layer.activation_count for layer in layers)
+
+
+def _start_finalists(search: Records) -> None:
+    assert search.fitness
+    chosen = choose_finalists(search.points(), search.fitness, search.config.finalist_count)
+    finalists = [
+        CandidateRow(
+            id=candidate_id,
+            generation=search.row.generation + 1,
+            finalist=True,
+            state="training",
+            fingerprint=original.fingerprint,
+            parents=[original.id],
+            genome=original.genome,
+        )
+        for candidate_id, original in enumerate(
+            [search.candidate(point.id) for point in chosen], search.next_candidate_id()
+        )
+    ]
+    search.row.phase = "finalists"
+    search.log("finalists", candidates=[point.id for point in chosen])
+    _admit(search, finalists)
+
+
+def _start_tests(search: Records, blobs: BlobStore) -> None:
+    assert search.fitness
+    finalists = search.points(CandidateRow.finalist.is_(True))
+    if not finalists:
+        last = search.candidate(search.next_candidate_id() - 1).failure or {}
+        search.end("failed", f"Every finalist failed. The last: {last['message']}")
+        return
+    picks = {name: point.id for name, point in choose_picks(finalists, search.fitness).items()}
+    search.row.phase, search.row.picks = "testing", dict(picks.items())
+    search.log("picks", **picks)
+    dataset = search.dataset
+    for pick in map(search.candidate, sorted(set(picks.values()))):
+        if dataset.test:
+            front_end = Genome(**pick.genome).front_end
+            model = Trained.model_validate(pick.training).model
+            search.add_job(pick.id, ScoreJob(front_end=front_end, model=model, part=dataset.test))
+            continue
+        speakers = {
+            speaker
+            for part in (dataset.train, dataset.validation)
+            for speaker in ClipIndex.model_validate_json(blobs.path(part.index).read_bytes()).groups
+        }
+        for fold, speaker in enumerate(sorted(speakers), 1):
+            job = FoldJob(**_training(search, pick, fold), held_out=speaker)
+            search.add_job(pick.id, job, _priority(pick.id, job))
+
+
+def _finish(search: Records) -> None:
+    for pick_id in set((search.row.picks or {}).values()):
+        tallies = {}
+        for job in search.jobs(TEST_JOBS, JobRow.candidate_id == pick_id):
+            tallies |= Scored.model_validate(job.outcome).groups
+        search.candidate(pick_id).test = summarize(tallies, search.dataset).model_dump(mode="json")
+    search.row.phase = "finished"
+    search.end("done")

@@ -1,0 +1,72 @@
+"""What the end of a job means for its candidate and its search."""
+
+from dataclasses import asdict
+
+from stapes_core.errors import FailureKind
+from stapes_core.figures import Measurement
+from stapes_core.genome import Genome
+from stapes_core.jobs import Failure, Measured, MeasureJob, Outcome, Trained
+from stapes_core.ranking import Fitness
+from stapes_core.views import CandidateState
+from stapes_services.search.records import SMALLEST_ID, Records
+from stapes_services.store.tables import CandidateRow, JobRow
+
+_CANDIDATE_STATES: dict[str, CandidateState] = {"train": "training", "measure": "measuring"}
+
+
+def record(search: Records, job: JobRow, outcome: Outcome) -> None:
+    if isinstance(outcome, Measured) and (excess := search.config.excess(outcome.measurement)):
+        outcome = Failure(type=FailureKind.TOO_LARGE, message=f"Its {excess}.")
+    job.state = "failed" if isinstance(outcome, Failure) else "done"
+    job.outcome = outcome.model_dump(mode="json")
+    candidate = search.candidate(job.candidate_id)
+    match outcome:
+        case Trained():
+            candidate.state, candidate.training = "measuring", job.outcome
+            candidate.val_accuracy = outcome.val_accuracy
+            front_end = Genome(**candidate.genome).front_end
+            measure = MeasureJob(front_end=front_end, model=outcome.model, probe=outcome.probe)
+            search.add_job(candidate.id, measure)
+            search.log("trained", candidate=candidate.id, val_accuracy=outcome.val_accuracy)
+        case Measured():
+            _record_measurement(search, candidate, outcome.measurement)
+        case Failure():
+            _record_failure(search, candidate, job, outcome)
+
+
+def retry_failed(search: Records) -> None:
+    """For a search that failed: the jobs of its present step get a fresh start."""
+    for job in search.jobs(JobRow.state == "failed"):
+        candidate = search.candidate(job.candidate_id)
+        if job.kind in _CANDIDATE_STATES:
+            if candidate.generation != search.generation_at_work:
+                continue
+            candidate.state, candidate.failure = _CANDIDATE_STATES[job.kind], None
+        job.state, job.lost_attempts, job.token, job.outcome = "queued", 0, None, None
+
+
+def _record_measurement(search: Records, candidate: CandidateRow, figures: Measurement) -> None:
+    candidate.state, candidate.measurement = "measured", figures.model_dump(mode="json")
+    candidate.flash_bytes = figures.flash_bytes
+    candidate.energy_mj = figures.energy_mj
+    candidate.latency_ms = figures.latency_ms
+    search.log("measured", candidate=candidate.id, **candidate.measurement)
+    if candidate.id == SMALLEST_ID:
+        config = search.config
+        r_min_bytes = config.r_min_bytes or figures.flash_bytes
+        e_min_mj = config.e_min_mj or figures.energy_mj
+        fitness = Fitness(config.alpha, config.beta, config.gamma, r_min_bytes, e_min_mj)
+        search.row.fitness = asdict(fitness)
+
+
+def _record_failure(
+    search: Records, candidate: CandidateRow, job: JobRow, failure: Failure
+) -> None:
+    search.log("job_failed", candidate=candidate.id, job=job.kind, failure=job.outcome)
+    cause = f"({failure.type}). {failure.message}"
+    if job.kind not in _CANDIDATE_STATES:
+        search.end("failed", f"Testing candidate {candidate.id} failed {cause}")
+        return
+    candidate.state, candidate.failure = "failed", job.outcome
+    if candidate.id == SMALLEST_ID:
+        search.end("failed", f"Even the smallest network failed {cause}")

@@ -1,0 +1,100 @@
+"""Reading and changing one search's rows."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.orm import Session
+
+from stapes_core.config import SearchConfig
+from stapes_core.dataset import Dataset
+from stapes_core.errors import NotFoundError
+from stapes_core.jobs import Job
+from stapes_core.ranking import Fitness, Point
+from stapes_core.views import SearchState
+from stapes_services.store.tables import CandidateRow, EventRow, JobRow, SearchRow, now
+
+SMALLEST_ID = 1
+"""The first candidate is the space's smallest network, whose figures are `Rmin` and `Emin`."""
+
+
+class Records:
+    """Valid for as long as `session`'s transaction."""
+
+    def __init__(self, session: Session, search_id: str) -> None:
+        row = session.get(SearchRow, search_id)
+        if row is None:
+            raise NotFoundError(f"There is no search {search_id!r}; `stapes list` shows them all.")
+        self.session = session
+        self.row = row
+        self.mine = CandidateRow.search_id == search_id
+
+    @cached_property
+    def config(self) -> SearchConfig:
+        return SearchConfig(**self.row.config)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return Dataset(**self.row.dataset.manifest)
+
+    @property
+    def fitness(self) -> Fitness | None:
+        return Fitness(**self.row.fitness) if self.row.fitness else None
+
+    @property
+    def generation_at_work(self) -> int | None:
+        """Whose candidates are being trained and measured. The finalists follow the last one."""
+        generation = self.row.generation
+        return {"evolving": generation, "finalists": generation + 1}.get(self.row.phase)
+
+    def candidate(self, candidate_id: int) -> CandidateRow:
+        row = self.session.get(CandidateRow, (self.row.id, candidate_id))
+        if row is None:
+            raise NotFoundError(f"Search {self.row.id} has no candidate {candidate_id}.")
+        return row
+
+    def candidates(self, ids: Iterable[int]) -> dict[int, CandidateRow]:
+        query = select(CandidateRow).where(self.mine, CandidateRow.id.in_(ids))
+        return {row.id: row for row in self.session.scalars(query)}
+
+    def points(self, *conditions: ColumnElement[bool]) -> list[Point]:
+        """The measured candidates, in order."""
+        row = CandidateRow
+        query = select(row.id, row.val_accuracy, row.flash_bytes, row.energy_mj, row.latency_ms)
+        query = query.where(self.mine, row.state == "measured", *conditions).order_by(row.id)
+        return [Point(*figures) for figures in self.session.execute(query)]
+
+    def next_candidate_id(self) -> int:
+        last = self.session.scalar(select(func.max(CandidateRow.id)).where(self.mine))
+        return last + 1 if last else SMALLEST_ID
+
+    def jobs(self, *conditions: ColumnElement[bool]) -> list[JobRow]:
+        query = select(JobRow).where(JobRow.search_id == self.row.id, *conditions)
+        return list(self.session.scalars(query.order_by(JobRow.id)))
+
+    def has_open_jobs(self) -> bool:
+        open_jobs = JobRow.state.in_(("queued", "leased")), JobRow.search_id == self.row.id
+        return self.session.scalar(select(JobRow.id).where(*open_jobs).limit(1)) is not None
+
+    def add_job(self, candidate_id: int, job: Job, priority: float = 0) -> None:
+        self.session.add(
+            JobRow(
+                search_id=self.row.id,
+                candidate_id=candidate_id,
+                kind=job.kind,
+                role=job.role,
+                priority=priority,
+                spec=job.model_dump(mode="json"),
+            )
+        )
+
+    def log(self, kind: str, **detail: Any) -> None:
+        self.session.add(EventRow(search_id=self.row.id, kind=kind, detail=detail))
+
+    def end(self, state: SearchState, error: str | None = None) -> None:
+        """Jobs still out are taken back, so that their holders stop and a resume finds them."""
+        self.row.state, self.row.error, self.row.finished_at = state, error, now()
+        for job in self.jobs(JobRow.state == "leased"):
+            job.state, job.token = "queued", None
+        self.log(state, **({"error": error} if error else {}))

@@ -1,0 +1,131 @@
+"""The tables. A change here needs a migration, and a test checks that the two agree."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import JSON, DateTime, Dialect, ForeignKey, Index, MetaData, String, TypeDecorator
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from stapes_core.jobs import Role
+from stapes_core.views import CandidateState, Phase, SearchState
+
+Document = dict[str, Any]
+"""A message from `stapes_core`, as JSON."""
+
+UNFINISHED: tuple[SearchState, ...] = ("queued", "running")
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class UtcTime(TypeDecorator[datetime]):
+    """SQLite drops time zones."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+class Table(DeclarativeBase):
+    # SQLite can only alter constraints that have names.
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    type_annotation_map = {  # noqa: RUF012
+        Document: JSON(none_as_null=True),
+        list[int]: JSON,
+        datetime: UtcTime,
+        SearchState: String,
+        Phase: String,
+        CandidateState: String,
+        Role: String,
+    }
+
+
+class DatasetRow(Table):
+    __tablename__ = "datasets"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    manifest: Mapped[Document]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class SearchRow(Table):
+    __tablename__ = "searches"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    dataset_id: Mapped[str] = mapped_column(ForeignKey("datasets.id"))
+    config: Mapped[Document]
+    state: Mapped[SearchState] = mapped_column(default="queued")
+    phase: Mapped[Phase] = mapped_column(default="evolving")
+    generation: Mapped[int] = mapped_column(default=0)  # how many have been proposed
+    fitness: Mapped[Document | None]
+    picks: Mapped[Document | None]  # name → candidate id
+    error: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    finished_at: Mapped[datetime | None]
+
+    dataset: Mapped[DatasetRow] = relationship()
+
+
+class CandidateRow(Table):
+    __tablename__ = "candidates"
+
+    search_id: Mapped[str] = mapped_column(ForeignKey("searches.id"), primary_key=True)
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    generation: Mapped[int]
+    finalist: Mapped[bool] = mapped_column(default=False)
+    state: Mapped[CandidateState]
+    fingerprint: Mapped[str]
+    duplicate_of: Mapped[int | None]
+    # Copied out of `training` and `measurement`, so that ranking reads no JSON.
+    val_accuracy: Mapped[float | None]
+    flash_bytes: Mapped[int | None]
+    energy_mj: Mapped[float | None]
+    latency_ms: Mapped[float | None]
+    parents: Mapped[list[int]]
+    genome: Mapped[Document]
+    training: Mapped[Document | None]
+    measurement: Mapped[Document | None]
+    test: Mapped[Document | None]
+    failure: Mapped[Document | None]
+
+
+class JobRow(Table):
+    __tablename__ = "jobs"
+    __table_args__ = (Index(None, "state", "search_id", "role", "priority"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    search_id: Mapped[str] = mapped_column(ForeignKey("searches.id"), index=True)
+    candidate_id: Mapped[int]
+    kind: Mapped[str]
+    role: Mapped[Role]
+    priority: Mapped[float]
+    state: Mapped[str] = mapped_column(default="queued")  # queued, leased, done or failed
+    lost_attempts: Mapped[int] = mapped_column(default=0)
+    holder: Mapped[str | None]
+    holder_is_local: Mapped[bool] = mapped_column(default=False)
+    token: Mapped[str | None]
+    expires_at: Mapped[datetime | None]
+    spec: Mapped[Document]
+    outcome: Mapped[Document | None]
+
+
+class EventRow(Table):
+    __tablename__ = "events"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    search_id: Mapped[str] = mapped_column(ForeignKey("searches.id"), index=True)
+    at: Mapped[datetime] = mapped_column(default=now)
+    kind: Mapped[str]
+    detail: Mapped[Document]

@@ -1,0 +1,84 @@
+"""Recordings and predictions, for the terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from rich.console import Group, RenderableType
+
+from stapes.cli.text import facts, percent, plain, some, table
+
+if TYPE_CHECKING:
+    from stapes_datasets.inspection import Inspection, Skipped
+    from stapes_firmware.bundle import Evaluation, Prediction
+
+BRIEF_ITEMS = 8
+FULL_NAMES = 120
+
+
+def inspection(found: Inspection, in_full: bool) -> RenderableType:
+    most_names, most_files = (FULL_NAMES, None) if in_full else (BRIEF_ITEMS, BRIEF_ITEMS)
+    rates = ", ".join(f"{rate / 1000:g}" for rate in found.recorded_rates_hz)
+    kind = "Recordings" if found.speakers_are == "recordings" else "Speakers"
+    rows = [
+        (
+            "Data",
+            f"{found.name}: {found.clips:,} clips, {found.duration_s / 60:.1f} min, {rates} kHz",
+        ),
+        ("Layout", found.layout),
+        ("Labels", _counted(found.labels, most_names)),
+        (kind, _counted(found.speakers, most_names) if found.speakers else "unknown"),
+        ("", found.speakers_reason),
+        ("Window", f"{found.window_ms} ms. {found.window_reason}"),
+    ]
+    if found.cropped_clips:
+        rows.append(("", f"The sound of {found.cropped_clips:,} clip(s) is longer, and is cut."))
+    if found.noise_s:
+        rows.append(("Noise", f"{found.noise_s:.0f} s of background, which is not a label"))
+    if split := found.split:
+        rows.append(("Split", split.reason))
+        for name in ("train", "validation", "test"):
+            if part := getattr(split, name):
+                who = f": {some(part.speakers, most_names)}" if part.speakers else ""
+                rows.append((f"  {name}", f"{part.clips:,} clips{who}"))
+    if in_full:
+        rows += [("Identical", ", ".join(copies.paths)) for copies in found.duplicates]
+        rows += [
+            ("Leak", f"{leak.speaker} is in {' and '.join(leak.parts)}") for leak in found.leaks
+        ]
+    rows += _files("Skipped", found.skipped, most_files)
+    rows += _files("Left out", found.left_out, most_files)
+    rows += [("Note", caveat) for caveat in found.caveats]
+    rows += [("Problem", problem) for problem in found.problems]
+    return facts(rows)
+
+
+def predictions(results: Sequence[Prediction]) -> RenderableType:
+    rows = table("File", "Label", "Confidence", left=2)
+    for result in results:
+        rows.add_row(plain(result.path), plain(result.label), percent(result.confidence))
+    return rows
+
+
+def evaluation(result: Evaluation) -> RenderableType:
+    parts: list[RenderableType] = []
+    for heading, scores in (("Label", result.per_label), ("Speaker", result.per_speaker)):
+        if 0 < len(scores) <= FULL_NAMES:
+            rows = table(heading, "Clips", "Accuracy")
+            for name, score in scores.items():
+                rows.add_row(plain(name), str(score.clips), percent(score.accuracy))
+            parts += [rows, ""]
+    total = ("Accuracy", f"{percent(result.accuracy)} of {result.clips:,} clips")
+    return Group(*parts, facts([*_files("Skipped", result.skipped, BRIEF_ITEMS), total]))
+
+
+def _counted(counts: Mapping[str, int], most: int) -> str:
+    return f"{len(counts)}: " + some((f"{name} ({count})" for name, count in counts.items()), most)
+
+
+def _files(heading: str, files: Sequence[Skipped], most: int | None) -> Iterator[tuple[str, str]]:
+    for file in files[:most]:
+        yield heading, f"{file.path}: {file.reason}"
+    if most and len(files) > most:
+        yield heading, f"and {len(files) - most:,} more"

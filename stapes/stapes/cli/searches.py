@@ -1,0 +1,139 @@
+"""Commands for a search's life."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import stapes
+from stapes.cli import render_data, render_search
+from stapes.cli.app import Common, command, stderr
+from stapes.cli.data import Data, Pattern, SplitSeed, WindowMs
+from stapes.cli.progress import Progress
+
+if TYPE_CHECKING:
+    from stapes_core.views import SearchView
+
+DEMO_SEARCH = {"population": 16, "generations": 3, "final_epochs": 80}
+
+SearchId = Annotated[str, typer.Argument(metavar="ID", help="As `stapes list` shows it.")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, help="Training processes. Default: one a core.")
+]
+
+
+@command()
+def demo(
+    common: Common,
+    output: Annotated[Path, typer.Option("--output", "-o", help="For the bundle.")] = Path(
+        "stapes-demo"
+    ),
+    workers: Workers = None,
+) -> None:
+    """Synthesise spoken numbers, run a small search, and export the recommended pick."""
+    from stapes_core.settings import Settings
+    from stapes_datasets.synth import synthesize_numbers
+
+    recordings = Settings.load(common.home).home / "spoken-numbers"
+    stderr.print("Synthesising the numbers 0 to 9 with eSpeak NG…")
+    synthesize_numbers(recordings)
+    view = _search(common, recordings, {**DEMO_SEARCH, "workers": workers})
+    if view.state != "done":
+        _conclude(common, view)
+    stapes.export(view.id, output, **common.place)
+    document = view.model_dump(mode="json") | {"bundle": str(output), "data": str(recordings)}
+    common.print(document, lambda: render_search.search(view))
+    trial = shlex.join(["stapes", "predict", str(output), str(min(recordings.rglob("*.wav")))])
+    stderr.print(f"\nThe recommended pick is in {output}. Try it:\n  {trial}", soft_wrap=True)
+
+
+@command()
+def search(
+    common: Common,
+    data: Data,
+    population: Annotated[int | None, typer.Option(help="Default: 100.")] = None,
+    generations: Annotated[int | None, typer.Option(help="Default: 15.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Seeds the search. Default: 0.")] = None,
+    pattern: Pattern = None,
+    strategy: Annotated[str | None, typer.Option(help="default, fitness or random.")] = None,
+    engine: Annotated[str | None, typer.Option(help="compiled.")] = None,
+    max_latency_ms: Annotated[float | None, typer.Option(help="From PCM to logits.")] = None,
+    max_flash_kb: Annotated[float | None, typer.Option(help="Of the whole image.")] = None,
+    max_ram_kb: Annotated[float | None, typer.Option(help="Stack included.")] = None,
+    split_seed: SplitSeed = None,
+    window_ms: WindowMs = None,
+    workers: Workers = None,
+    config: Annotated[
+        Path | None, typer.Option(help="These options and more, as TOML, YAML or JSON.")
+    ] = None,
+) -> None:
+    """Evolve, train and measure models of the recordings, and test the picks."""
+    options = {name: value for name, value in locals().items() if name not in ("common", "data")}
+    _conclude(common, _search(common, data, options))
+
+
+@command()
+def resume(common: Common, search_id: SearchId, workers: Workers = None) -> None:
+    """Go on with a search that was interrupted or cancelled, or that failed."""
+    with Progress(common) as progress:
+        view = stapes.resume(
+            search_id, workers=workers, on_progress=progress.update, **common.place
+        )
+    _conclude(common, view)
+
+
+@command("list")
+def list_searches(common: Common) -> None:
+    """List the searches."""
+    views = stapes.list_searches(**common.place)
+    common.print(views, lambda: render_search.searches(views))
+
+
+@command()
+def show(common: Common, search_id: SearchId) -> None:
+    """Show a search's state, front and picks."""
+    view = stapes.show(search_id, **common.place)
+    common.print(view, lambda: render_search.search(view))
+
+
+@command()
+def cancel(common: Common, search_id: SearchId) -> None:
+    """Stop a search. What has finished is kept."""
+    view = stapes.cancel(search_id, **common.place)
+    common.print(view, lambda: f"Search {view.id} is cancelled. `stapes resume` can go on with it.")
+
+
+@command()
+def export(
+    common: Common,
+    search_id: SearchId,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")],
+    pick: Annotated[
+        str, typer.Option(help="recommended, fittest, accurate, fastest, or a candidate's id.")
+    ] = "recommended",
+) -> None:
+    """Write a model's bundle: .tflite, firmware, C library and description."""
+    stapes.export(search_id, output, pick=pick, **common.place)
+    document = {"id": search_id, "pick": pick, "bundle": str(output)}
+    common.print(document, lambda: f"Wrote the bundle of {pick} to {output}.")
+
+
+def _search(common: Common, data: Path, options: dict[str, Any]) -> "SearchView":
+    with Progress(common) as progress:
+        return stapes.search(
+            data,
+            on_data=lambda found: stderr.print(render_data.inspection(found, in_full=False)),
+            on_progress=progress.update,
+            **common.place,
+            **options,
+        )
+
+
+def _conclude(common: Common, view: "SearchView") -> None:
+    common.print(view, lambda: render_search.search(view))
+    if view.state != "done":
+        raise stapes.StapesError(view.error or f"Search {view.id} was cancelled.")
+    stderr.print(
+        f"\nTake the model with: {common.command_line('export', view.id)} -o DIR", soft_wrap=True
+    )

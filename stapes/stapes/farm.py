@@ -1,0 +1,58 @@
+"""Wires a controller, its local pool and a client together."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from math import ceil
+
+from stapes_core.client import Client
+from stapes_core.runner import Runner, running
+from stapes_core.settings import Settings
+
+WORKERS_PER_BOARD = 6
+
+
+@dataclass
+class Farm:
+    client: Client
+    settings: Settings
+    is_local: bool
+    exits: ExitStack
+    pool: list[Runner] = field(default_factory=list)
+
+    def start_pool(self, workers: int | None = None, boards: int | None = None) -> None:
+        """Training processes and emulated boards on this machine, unless the controller is not."""
+        from stapes_agent.runners import emulated_boards
+        from stapes_workers.runners import default_count, trainers
+
+        if self.is_local:
+            workers = default_count() if workers is None else workers
+            boards = max(ceil(workers / WORKERS_PER_BOARD), 1) if boards is None else boards
+            self.pool = trainers(self.settings, workers, local=True)
+            self.pool += emulated_boards(self.settings, boards, local=True)
+            self.exits.enter_context(running(self.pool))
+
+
+@contextmanager
+def connect(settings: Settings) -> Iterator[Farm]:
+    """To the controller at `settings.url`, or else to a private one that lasts as long."""
+    if settings.url:
+        with ExitStack() as exits:
+            client = exits.enter_context(closing(Client(settings.url, settings.token)))
+            yield Farm(client, settings, is_local=False, exits=exits)
+    else:
+        with host(settings.model_copy(update={"token": secrets.token_hex()})) as farm:
+            yield farm
+
+
+@contextmanager
+def host(
+    settings: Settings, address: str = "127.0.0.1", port: int = 0, adopt_all: bool = False
+) -> Iterator[Farm]:
+    from stapes_services.server import running_controller
+
+    with ExitStack() as exits:
+        url = exits.enter_context(running_controller(settings, address, port, adopt_all))
+        client = exits.enter_context(closing(Client(url, settings.token)))
+        yield Farm(client, settings.model_copy(update={"url": url}), is_local=True, exits=exits)

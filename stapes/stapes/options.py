@@ -1,0 +1,52 @@
+"""A search's options, from a file and from arguments."""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import Field, ValidationError
+
+from stapes_core.config import SearchConfig
+from stapes_core.errors import StapesError, describe_invalid
+
+MOST_CONFIG_BYTES = 1_000_000
+
+
+class SearchOptions(SearchConfig):
+    """What the controller needs, and what is settled before it is asked."""
+
+    pattern: str | None = None
+    split_seed: int = Field(0, ge=0)
+    window_ms: int | None = None
+    workers: int | None = Field(None, ge=1, le=1024)
+
+
+def read_options(file: Path | str | None, given: Mapping[str, Any]) -> SearchOptions:
+    """Arguments that are not None win over the file."""
+    values = _read_file(Path(file)) if file else {}
+    values |= {name: value for name, value in given.items() if value is not None}
+    if unknown := sorted(set(values) - set(SearchOptions.model_fields)):
+        known = ", ".join(SearchOptions.model_fields)
+        raise StapesError(f"There is no option {unknown[0]!r}. The options are: {known}.")
+    try:
+        return SearchOptions(**values)
+    except ValidationError as error:
+        raise StapesError(describe_invalid(error.errors())) from None
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    parsers: dict[str, Any] = {".toml": tomllib.loads, ".json": json.loads}
+    try:
+        if path.stat().st_size > MOST_CONFIG_BYTES:
+            raise ValueError(f"it is larger than {MOST_CONFIG_BYTES:,} bytes")
+        values = parsers.get(path.suffix.lower(), yaml.safe_load)(path.read_text("utf-8-sig")) or {}
+    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
+        raise StapesError(f"Can't read the config file {path}: {error}") from None
+    if not isinstance(values, dict):
+        raise StapesError(
+            f"{path} must map names to values, as TOML (.toml), JSON (.json) or YAML."
+        )
+    return {str(name).strip().lower().replace("-", "_"): value for name, value in values.items()}

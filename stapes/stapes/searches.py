@@ -1,0 +1,145 @@
+"""A search's life. `home` and `url` default to `STAPES_HOME` and `STAPES_URL`."""
+
+from __future__ import annotations
+
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from stapes.farm import Farm
+    from stapes_core.views import CandidateView, SearchView
+    from stapes_datasets.inspection import Inspection
+
+POLL_S = 0.5
+PATIENCE_S = 120
+
+
+def search(
+    data: Path | str,
+    *,
+    config: Path | str | None = None,
+    home: Path | str | None = None,
+    url: str | None = None,
+    on_data: Callable[[Inspection], None] | None = None,
+    on_progress: Callable[[SearchView], None] | None = None,
+    **options: Any,
+) -> SearchView:
+    """Searches for models of the recordings in `data`, and returns when the search has ended.
+
+    `options` are those of `stapes.options.SearchOptions`, and win over the `config` file's.
+    Raises `StapesError` for bad data or options; a search that fails says so in its `state`.
+    """
+    from stapes.options import read_options
+    from stapes_core.blobs import BlobStore
+    from stapes_core.views import NewSearch
+    from stapes_datasets.prepare import prepare
+
+    chosen = read_options(config, options)
+    with _connect(home, url) as farm:
+        farm.client.check()
+        scratch = (
+            nullcontext(farm.settings.blobs.root)
+            if farm.is_local
+            else tempfile.TemporaryDirectory()
+        )
+        with scratch as folder:
+            blobs = BlobStore(Path(folder))
+            dataset, found = prepare(
+                Path(data), blobs, chosen.pattern, chosen.split_seed, chosen.window_ms
+            )
+            if on_data:
+                on_data(found)
+            dataset_id = farm.client.add_dataset(dataset, blobs).id
+        wanted = chosen.model_dump(include=set(NewSearch.model_fields))
+        view = farm.client.start_search(NewSearch(dataset=dataset_id, **wanted))
+        return _follow(farm, view, chosen.workers, on_progress)
+
+
+def resume(
+    search_id: str,
+    *,
+    workers: int | None = None,
+    home: Path | str | None = None,
+    url: str | None = None,
+    on_progress: Callable[[SearchView], None] | None = None,
+) -> SearchView:
+    """Goes on with a search that was interrupted or cancelled, or that failed, to its end."""
+    with _connect(home, url) as farm:
+        return _follow(farm, farm.client.resume(search_id), workers, on_progress)
+
+
+def list_searches(*, home: Path | str | None = None, url: str | None = None) -> list[SearchView]:
+    """The oldest first."""
+    with _connect(home, url) as farm:
+        return farm.client.searches()
+
+
+def show(search_id: str, *, home: Path | str | None = None, url: str | None = None) -> SearchView:
+    with _connect(home, url) as farm:
+        return farm.client.search(search_id)
+
+
+def candidates(
+    search_id: str, *, home: Path | str | None = None, url: str | None = None
+) -> list[CandidateView]:
+    """Every one that was proposed, in order."""
+    with _connect(home, url) as farm:
+        return farm.client.candidates(search_id)
+
+
+def cancel(search_id: str, *, home: Path | str | None = None, url: str | None = None) -> SearchView:
+    """Stops a search, wherever it runs. What has finished is kept, and `resume` goes on with it."""
+    with _connect(home, url) as farm:
+        return farm.client.cancel(search_id)
+
+
+def export(
+    search_id: str,
+    output: Path | str,
+    *,
+    pick: str | int = "recommended",
+    home: Path | str | None = None,
+    url: str | None = None,
+) -> Path:
+    """Writes the bundle of a pick, or of the candidate with that id, and returns its folder."""
+    from stapes_firmware.bundle import place_bundle
+
+    with _connect(home, url) as farm:
+        files = farm.client.export(search_id, str(pick))
+    place_bundle(Path(output), files)
+    return Path(output)
+
+
+def _connect(home: Path | str | None, url: str | None) -> AbstractContextManager[Farm]:
+    from stapes.farm import connect
+    from stapes_core.settings import Settings
+
+    return connect(Settings.load(home, url))
+
+
+def _follow(
+    farm: Farm,
+    view: SearchView,
+    workers: int | None,
+    on_progress: Callable[[SearchView], None] | None,
+) -> SearchView:
+    from stapes_core.client import UnreachableError
+    from stapes_core.runner import watch
+
+    if not view.ended:
+        farm.start_pool(workers)
+    heard_at = time.monotonic()
+    while not view.ended:
+        if on_progress:
+            on_progress(view)
+        watch(farm.pool, POLL_S)
+        try:
+            view, heard_at = farm.client.search(view.id), time.monotonic()
+        except UnreachableError:  # it may only be restarting
+            if time.monotonic() - heard_at > PATIENCE_S:
+                raise
+    return view
