@@ -61,6 +61,7 @@ class Op:
     stride: tuple[int, int] = (1, 1)  # height, width
     dilation: tuple[int, int] = (1, 1)
     pool_size: tuple[int, int] = (1, 1)
+    file_indices: tuple[int, ...] = ()  # of the operators that it stands for, if read from a file
 
     @property
     def sources(self) -> tuple[Tensor, ...]:

@@ -2,10 +2,18 @@
 
 from stapes_firmware.compiler.host import HostNetwork
 from stapes_firmware.compiler.sources import (
+    CompiledLayer,
     CompiledNetwork,
     NetworkCost,
     compile_network,
     estimate_network,
 )
 
-__all__ = ["CompiledNetwork", "HostNetwork", "NetworkCost", "compile_network", "estimate_network"]
+__all__ = [
+    "CompiledLayer",
+    "CompiledNetwork",
+    "HostNetwork",
+    "NetworkCost",
+    "compile_network",
+    "estimate_network",
+]

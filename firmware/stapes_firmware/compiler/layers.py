@@ -74,6 +74,7 @@ class Layer:
     op: Op
     window: Window
     sources: tuple[Tensor, ...]
+    operators: tuple[int, ...]  # indices in the `.tflite` file
 
     @property
     def target(self) -> Tensor:
@@ -124,13 +125,13 @@ def lower(graph: Graph) -> Network:
     check_graph(graph)
     storage = {graph.input: graph.input}
     layers = []
-    for op in graph.ops:
+    for index, op in enumerate(graph.ops):
         sources = tuple(storage[source] for source in op.sources)
         if op.kind is OpKind.RESHAPE:
             storage[op.output] = sources[0]
         else:
             storage[op.output] = op.output
-            layers.append(Layer(op, _window(op), sources))
+            layers.append(Layer(op, _window(op), sources, op.file_indices or (index,)))
     return Network(graph.input, tuple(layers), storage[graph.output])
 
 

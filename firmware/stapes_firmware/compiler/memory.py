@@ -27,6 +27,7 @@ class MemoryPlan(NamedTuple):
     offsets: dict[Tensor, int]
     scratch_offsets: tuple[int, ...]  # one for each layer
     arena_bytes: int
+    live_bytes: tuple[int, ...]  # in use while each layer runs
 
 
 @dataclass(eq=False)
@@ -84,6 +85,7 @@ def plan_memory(network: Network, needs: Sequence[Needs]) -> MemoryPlan:
         {tensor: starts[b] + round_up(b.before, _WORD_BYTES) for tensor, b in buffers.items()},
         tuple(starts[scratch] for scratch in scratches),
         round_up(size, _ARENA_ALIGNMENT),
+        tuple(load[:-1]),
     )
 
 

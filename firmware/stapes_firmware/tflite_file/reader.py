@@ -91,6 +91,7 @@ class _Reader:
         if len(inputs) != 1 or len(outputs) != 1:
             raise ModelError("the model must have one input and one output")
         ops = tuple(map(self._op, map(OpKind, names), operators))
+        ops = tuple(replace(op, file_indices=(index,)) for index, op in enumerate(ops))
         return Graph(self._tensor(inputs[0]), ops, self._tensor(outputs[0]))
 
     def _operator_name(self, operator: Any) -> str:

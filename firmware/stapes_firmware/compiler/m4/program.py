@@ -1,5 +1,7 @@
 """Puts the layers' kernels together into one function, with its constants and its cost."""
 
+from itertools import accumulate, pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -62,6 +64,21 @@ class Program:
             fetched = sum(code.size_bytes for code in {output.code, *output.routines})
             cycles.append(round(output.code.cycles + fetched * MISS_CYCLES_PER_BYTE))
         return cycles
+
+    @property
+    def layer_flash_bytes(self) -> list[int]:
+        """A shared routine counts for the first layer that uses it."""
+        sizes, unclaimed = [], dict(self._routines)
+        for output in self._outputs:
+            own = [unclaimed.pop(code.name) for code in output.routines if code.name in unclaimed]
+            tables = sum(table.nbytes for table in output.tables.values())
+            sizes.append(sum(code.size_bytes for code in (output.code, *own)) + tables)
+        return sizes
+
+    @property
+    def layer_spans(self) -> list[tuple[int, int]]:
+        sizes = (output.code.size_bytes for output in self._outputs)
+        return list(pairwise(accumulate(sizes, initial=self._start.size_bytes)))
 
     @property
     def cycles(self) -> int:
