@@ -5,6 +5,15 @@ import pytest
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _away_from_the_users_own_searches(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STAPES_HOME", str(tmp_path_factory.mktemp("default-home")))
+        for name in ("STAPES_URL", "STAPES_TOKEN", "STAPES_DATABASE_URL"):
+            patch.delenv(name, raising=False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     if not SHARED_DATA.is_dir():

@@ -110,10 +110,10 @@ class Controller:
 
     def view(self, search_id: str) -> SearchView:
         roles = {member.role for member in self.members.present()}
-        # Asked before reading: an owner lets go only after it has written that the search ended.
-        driven = self._wants(search_id) or (
-            search_id.isalnum() and self._ownership.is_taken(search_id)
-        )
+        with self.read(search_id) as search:
+            unfinished = search.row.state in UNFINISHED
+        # Asked before the real read: an owner lets go only after writing that the search ended.
+        driven = not unfinished or self._wants(search_id) or self._ownership.is_taken(search_id)
         with self.read(search_id) as search:
             return views.search_view(search, driven, roles if search_id in self._driven else None)
 

@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 from sqlalchemy import func, select
+from sqlalchemy.orm import InstrumentedAttribute
 
 from stapes_core.jobs import Claim, Completion, Holder, Lease
 from stapes_core.views import MemberView
@@ -15,6 +16,11 @@ from stapes_services.api.parameters import LARGEST_ID, TheController
 from stapes_services.store.tables import CandidateRow, JobRow, SearchRow
 
 QUEUE_CHECK_S = 0.01
+_COUNTED_BY: dict[str, list[InstrumentedAttribute[Any]]] = {
+    "searches": [SearchRow.state],
+    "candidates": [CandidateRow.state],
+    "jobs": [JobRow.kind, JobRow.state],
+}
 
 router = APIRouter(tags=["farm"])
 JobId = Annotated[int, Path(ge=0, le=LARGEST_ID)]
@@ -75,15 +81,10 @@ def show_metrics(controller: TheController) -> Response:
     for member in controller.members.present():
         members.labels(member.role, member.state).inc()
     with controller.database.reading() as session:
-        for name, columns in {
-            "searches": [SearchRow.state],
-            "candidates": [CandidateRow.state],
-            "jobs": [JobRow.kind, JobRow.state],
-        }.items():
+        for name, columns in _COUNTED_BY.items():
             labels = [column.key for column in columns]
             gauge = Gauge(f"stapes_{name}", f"Stored {name}", labels, registry=registry)
-            for count, *values in session.execute(
-                select(func.count(), *columns).group_by(*columns)
-            ):
+            query = select(func.count(), *columns).group_by(*columns)
+            for count, *values in session.execute(query):
                 gauge.labels(*values).set(count)
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)

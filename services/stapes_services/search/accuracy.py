@@ -12,6 +12,17 @@ RESAMPLES = 2000
 Z_95 = 1.96
 
 
+def caveats(dataset: Dataset) -> list[str]:
+    if dataset.test:
+        return dataset.caveats
+    in_turn = (
+        "There are too few speakers for a test set. Each test figure is of the pick's design, "
+        "trained again without that speaker. The search chose the design with those speakers' "
+        "clips, so the figures may be a little high."
+    )
+    return [*dataset.caveats, in_turn]
+
+
 def summarize(tallies: Mapping[str, Tally], dataset: Dataset) -> TestReport:
     names = sorted(tallies)
     clips = sum(tally.clips for tally in tallies.values())

@@ -14,6 +14,7 @@ from stapes_core.ranking import PickName
 from stapes_firmware import classifier
 from stapes_firmware.bundle import write_bundle
 from stapes_firmware.tflite_file import read_tflite
+from stapes_services.search.accuracy import caveats
 from stapes_services.search.records import Records
 from stapes_services.search.views import candidate_view
 
@@ -40,7 +41,7 @@ def export(search: Records, pick: str, blobs: BlobStore) -> bytes:
                 "pick": pick,
                 "engine": search.config.engine,
                 "candidate": candidate.model_dump(mode="json"),
-                "caveats": search.dataset.caveats,
+                "caveats": caveats(search.dataset),
             },
         )
         return Path(shutil.make_archive(str(folder), "zip", folder)).read_bytes()

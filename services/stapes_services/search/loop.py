@@ -9,7 +9,7 @@ from sqlalchemy import select
 from stapes_core.blobs import BlobStore
 from stapes_core.dataset import ClipIndex
 from stapes_core.genome import Genome
-from stapes_core.jobs import FoldJob, Scored, ScoreJob, Trained, TrainJob
+from stapes_core.jobs import FoldJob, Scored, ScoreJob, Tally, Trained, TrainJob
 from stapes_core.layers import unfold
 from stapes_core.ranking import choose_finalists, choose_picks
 from stapes_core.strategies import make_strategy
@@ -146,7 +146,7 @@ def _start_tests(search: Records, blobs: BlobStore) -> None:
 
 def _finish(search: Records) -> None:
     for pick_id in set((search.row.picks or {}).values()):
-        tallies = {}
+        tallies: dict[str, Tally] = {}
         for job in search.jobs(TEST_JOBS, JobRow.candidate_id == pick_id):
             tallies |= Scored.model_validate(job.outcome).groups
         search.candidate(pick_id).test = summarize(tallies, search.dataset).model_dump(mode="json")

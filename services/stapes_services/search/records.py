@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import starmap
 from typing import Any
 
 from sqlalchemy import ColumnElement, func, select
@@ -63,7 +64,7 @@ class Records:
         row = CandidateRow
         query = select(row.id, row.val_accuracy, row.flash_bytes, row.energy_mj, row.latency_ms)
         query = query.where(self.mine, row.state == "measured", *conditions).order_by(row.id)
-        return [Point(*figures) for figures in self.session.execute(query)]
+        return list(starmap(Point, self.session.execute(query)))
 
     def next_candidate_id(self) -> int:
         last = self.session.scalar(select(func.max(CandidateRow.id)).where(self.mine))

@@ -11,6 +11,7 @@ from stapes_core.genome import Genome
 from stapes_core.jobs import Role
 from stapes_core.ranking import Fitness, Point
 from stapes_core.views import CandidateView, Counts, DatasetView, Progress, SearchView
+from stapes_services.search.accuracy import caveats
 from stapes_services.search.loop import TEST_JOBS
 from stapes_services.search.records import Records
 from stapes_services.store.tables import UNFINISHED, CandidateRow, JobRow
@@ -92,7 +93,7 @@ def search_view(search: Records, driven: bool, present: Collection[Role] | None)
         picks={
             name: candidate_view(search.candidate(i), search.fitness) for name, i in picks.items()
         },
-        caveats=search.dataset.caveats,
+        caveats=caveats(search.dataset),
     )
 
 

@@ -1,0 +1,103 @@
+from random import Random
+
+import pytest
+
+from stapes_core.config import SearchConfig
+from stapes_core.figures import Footprint
+from stapes_core.ranking import Fitness, Point, choose_finalists, choose_picks, front
+from stapes_core.space import SearchSpace
+from stapes_core.strategies import make_strategy
+
+FITNESS = Fitness(0.6, 0.2, 0.2, r_min_bytes=10_000, e_min_mj=0.02)
+
+
+def point(candidate_id, accuracy, flash_bytes, energy_mj):
+    return Point(candidate_id, accuracy, flash_bytes, energy_mj, latency_ms=energy_mj * 100)
+
+
+def random_points(rng, count):
+    return [
+        point(
+            i, rng.randrange(5, 20) / 20, rng.randrange(1, 9) * 10_000, rng.randrange(2, 12) / 100
+        )
+        for i in range(count)
+    ]
+
+
+def test_the_defaults_are_the_papers():
+    config = SearchConfig()
+    assert (config.population, config.generations) == (100, 15)
+    assert (config.alpha, config.beta, config.gamma) == (0.6, 0.2, 0.2)
+
+
+def test_fitness_is_the_papers_formula_with_capped_ratios():
+    assert FITNESS(point(1, 0.9, 40_000, 0.04)) == pytest.approx(0.54 + 0.05 + 0.1)
+    assert FITNESS(point(1, 0.5, 5_000, 0.01)) == pytest.approx(0.3 + 0.2 + 0.2)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_front_is_what_nothing_dominates(seed):
+    def costs(p):
+        return -p.accuracy, p.flash_bytes, p.energy_mj
+
+    def beats(a, b):
+        return costs(a) != costs(b) and all(x <= y for x, y in zip(costs(a), costs(b), strict=True))
+
+    points = random_points(Random(seed), 60)
+    assert set(front(points)) == {p for p in points if not any(beats(q, p) for q in points)}
+
+
+def test_the_four_picks():
+    finalists = [
+        point(1, 0.97, 60_000, 0.30),
+        point(2, 0.96, 50_000, 0.10),  # exactly a point below
+        point(3, 0.955, 12_000, 0.03),
+        point(4, 0.40, 10_000, 0.02),
+    ]
+    picks = {name: pick.id for name, pick in choose_picks(finalists, FITNESS).items()}
+    assert picks == {"accurate": 1, "recommended": 2, "fittest": 3, "fastest": 4}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_finalists_are_distinct_hold_the_likely_picks_and_ignore_order(seed):
+    rng = Random(seed)
+    points = random_points(rng, rng.randint(1, 40))
+    chosen = choose_finalists(points, FITNESS, 6)
+    assert len(set(chosen)) == len(chosen) == min(6, len(points))
+    picks = choose_picks(points, FITNESS)
+    assert {picks["accurate"], picks["fittest"], picks["fastest"]} <= set(chosen)
+    assert choose_finalists(rng.sample(points, len(points)), FITNESS, 6) == chosen
+
+
+def test_parents_are_the_fittest_and_the_front_of_all_generations():
+    space, rng = SearchSpace(1000, 16_000, 10), Random(0)
+    accurate, fittest = point(1, 0.99, 900_000, 9.0), point(2, 0.9, 10_000, 0.02)
+    runner_up = point(3, 0.89, 10_000, 0.02)
+    points = [accurate, fittest, runner_up, *(point(i, 0.5, 50_000, 1.0) for i in range(4, 20))]
+    genomes = {p.id: space.sample(rng) for p in points}
+
+    def parents(name):
+        strategy = make_strategy(SearchConfig(population=10, strategy=name), space)
+        strategy.tell(points, genomes, FITNESS)
+        return [strategy.ask(rng).parents for _ in range(100)]
+
+    assert set().union(*parents("default")) == {1, 2, 3}
+    assert set().union(*parents("fitness")) == {2, 3}
+    assert set(map(len, parents("default"))) == {1, 2}
+    assert set(parents("random")) == {()}
+
+
+@pytest.mark.parametrize(
+    ("limits", "sizes", "cause"),
+    [
+        ({"max_latency_ms": 10}, {"cycles": 640_001}, "latency"),
+        ({"max_flash_kb": 64}, {"flash_bytes": 64_001}, "flash"),
+        ({"max_ram_kb": 8}, {"ram_bytes": 8001}, "RAM"),
+        ({}, {"flash_bytes": 1024 * 1024 + 1}, "flash"),
+        ({"max_ram_kb": 999}, {"ram_bytes": 256 * 1024 + 1}, "RAM"),
+    ],
+)
+def test_limits_hold_to_the_byte(limits, sizes, cause):
+    small, config = {"cycles": 1, "flash_bytes": 1, "ram_bytes": 1}, SearchConfig(**limits)
+    assert config.excess(Footprint(**small | sizes)).startswith(cause)
+    assert config.excess(Footprint(**small | {k: v - 1 for k, v in sizes.items()})) is None

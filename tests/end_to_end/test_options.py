@@ -1,0 +1,37 @@
+import pytest
+
+from stapes import StapesError
+from stapes.options import read_options
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.toml", "population = 20\nmax_flash_kb = 64\ne_min_mj = 1e-2\nseed = 3"),
+        ("a.TOML", "\ufeffPopulation = 20\r\nmax-flash-kb = 64\r\ne_min_mj = 0.01\r\n"),
+        ("a.yaml", "# small\npopulation: 20\nmax-flash-kb: 64\ne_min_mj: 1e-2\n"),
+        ("a.json", '{\n\t"population": 20,\n\t"max_flash_kb": 64,\n\t"e_min_mj": 1e-2\n}'),
+    ],
+)
+def test_a_config_file_as_people_save_it(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    options = read_options(tmp_path / name, {"seed": 7, "population": None})
+    assert (options.population, options.max_flash_kb, options.e_min_mj) == (20, 64, 0.01)
+    assert options.seed == 7
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "told"),
+    [
+        ("a.toml", "population: 20", "line 1"),
+        ("a.yaml", "population = 20", "must map names to values"),
+        ("a.yaml", "populaton: 20", "no option 'populaton'"),
+        ("a.yaml", "alpha: 0,6", "alpha"),
+        ("a.yaml", "max_ram_kb: .nan", "max_ram_kb"),
+        ("a.yaml", "alpha: 0\nbeta: 0\ngamma: 0", "all 0"),
+    ],
+)
+def test_a_wrong_config_file_is_told_why(tmp_path, name, text, told):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(StapesError, match=told):
+        read_options(tmp_path / name, {})

@@ -1,0 +1,109 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+
+from services import pretend
+from stapes_core.errors import ConflictError, FailureKind, StapesError
+from stapes_core.jobs import Scored, Tally
+from stapes_services import controller as controller_module
+from stapes_services import leases
+from stapes_services.store.tables import now
+
+
+@pytest.fixture
+def wait(monkeypatch):
+    """Moves the leases' clock on."""
+    passed = []
+    monkeypatch.setattr(leases, "now", lambda: now() + timedelta(seconds=sum(passed)))
+    return passed.append
+
+
+def test_each_job_goes_to_one_claimant(controller):
+    pretend.start(controller, population=12)
+    with ThreadPoolExecutor(8) as pool:
+        claimed = list(pool.map(lambda _: pretend.claim(controller), range(30)))
+    ids = [lease.job_id for lease in claimed if lease]
+    assert len(ids) == len(set(ids)) == 12
+
+
+def test_searches_share_the_workers(controller):
+    pretend.start(controller, seed=1), pretend.start(controller, seed=2)
+    assert [pretend.claim(controller).job.seed[0] for _ in range(4)] == [1, 2, 1, 2]
+
+
+def test_a_renewed_lease_holds_and_a_stale_holder_is_refused(controller, wait):
+    pretend.start(controller)
+    stale = pretend.claim(controller)
+    for _ in range(3):
+        wait(20)
+        controller.tick()
+        controller.renew(stale.job_id, stale.token)
+    wait(31)
+    controller.tick()
+    fresh = pretend.claim(controller)
+    assert fresh.job_id == stale.job_id
+    with pytest.raises(ConflictError):
+        pretend.complete(controller, stale)
+    pretend.complete(controller, fresh)
+
+
+def test_a_repeated_completion_changes_nothing(controller):
+    search_id = pretend.start(controller)
+    lease = pretend.claim(controller)
+    first = pretend.answer(controller, lease.job)
+    pretend.complete(controller, lease, first)
+    pretend.complete(controller, lease, first.model_copy(update={"val_accuracy": 0.0}))
+    assert pretend.candidates(controller, search_id)[0].val_accuracy == first.val_accuracy
+    assert pretend.claim(controller, "device")
+    assert not pretend.claim(controller, "device")
+
+
+def test_a_result_of_the_wrong_kind_or_without_its_files_is_refused(controller):
+    pretend.start(controller)
+    lease = pretend.claim(controller)
+    with pytest.raises(StapesError, match="can't end as scored"):
+        pretend.complete(controller, lease, Scored(groups={"a": Tally(correct=1, clips=1)}))
+    missing = pretend.answer(controller, lease.job).model_copy(update={"model": "0" * 64})
+    with pytest.raises(StapesError, match="Upload"):
+        pretend.complete(controller, lease, missing)
+
+
+def test_a_job_is_offered_a_bounded_number_of_times(controller, wait):
+    search_id = pretend.start(controller)
+    pretend.complete(controller, pretend.claim(controller))
+    offers = []
+    for _ in range(leases.MOST_ATTEMPTS + 1):
+        offers.append(pretend.claim(controller).job_id)
+        wait(31)
+        controller.tick()
+    assert offers[0] == offers[-2] != offers[-1]
+    (failed,) = (c for c in pretend.candidates(controller, search_id) if c.failure)
+    assert failed.failure.type == FailureKind.WORKER_LOST
+
+
+def test_shutting_down_is_not_held_against_a_job(controller):
+    pretend.start(controller)
+    offers = set()
+    for _ in range(leases.MOST_ATTEMPTS + 1):
+        lease = pretend.claim(controller)
+        controller.release(lease.job_id, lease.token)
+        offers.add(lease.job_id)
+    assert len(offers) == 1
+
+
+def test_the_controllers_downtime_does_not_count(open_controller, wait, monkeypatch):
+    controller = open_controller()
+    pretend.start(controller)
+    local, remote = pretend.claim(controller, local=True), pretend.claim(controller)
+    controller.stop()
+    wait(3600)
+    controller = open_controller(adopt_all=True)
+    controller.tick()
+    assert pretend.claim(controller).job_id == local.job_id
+    controller.renew(remote.job_id, remote.token)
+
+    wait(3600)  # asleep, this time
+    monkeypatch.setattr(controller_module, "AWAY_AFTER_S", -1)
+    controller.tick()
+    pretend.complete(controller, remote)

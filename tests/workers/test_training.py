@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from stapes_core.errors import FailureKind, JobError
+from stapes_core.layers import unfold
+from stapes_core.recipe import FINAL_AUGMENTATION, Recipe
+from stapes_firmware.compiler import HostNetwork
+from stapes_firmware.tflite_file import read_tflite, write_tflite
+from stapes_workers.training import train
+from workers.genomes import random_genome
+
+LABELS = 7
+
+
+def task(genome, clips=256):
+    """Each label has its own spectrum, under noise."""
+    rng, spec = np.random.default_rng(0), genome.front_end
+    labels = np.arange(clips, dtype=np.int32) % LABELS
+    spectra = rng.normal(0, 25, (LABELS, 1, spec.mel_bands))
+    noise = rng.normal(-20, 20, (clips, spec.frames, spec.mel_bands))
+    return np.clip(spectra[labels] + noise, -128, 127).astype(np.int8), labels
+
+
+def trained(genome, seed=0, **recipe):
+    return train(
+        unfold(genome, LABELS), Recipe(**recipe), *task(genome), np.random.default_rng(seed)
+    )
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_int8_file_computes_the_trained_network_on_every_engine(seed):
+    engines = pytest.importorskip("compiler.engines", reason="no tflite-micro wheel here")
+    genome = random_genome(seed)
+    model, (features, _) = trained(genome, steps=20), task(genome, 32)
+    tflite = write_tflite(model.quantize())
+    graph, inputs = read_tflite(tflite), features.reshape(len(features), -1)
+
+    logits = HostNetwork(graph).run(inputs)
+    real = (logits.astype(float) - graph.output.zero_point) * graph.output.scales[0]
+    expected = model.logits(features)
+    assert np.std(real - expected) < 0.1 * np.std(expected)
+
+    extremes = np.random.default_rng(seed).choice(np.int8([-128, 127]), inputs[:1].shape)
+    inputs = np.concatenate([inputs[:2], extremes])
+    reference = engines.reference_logits(tflite, inputs)
+    np.testing.assert_array_equal(HostNetwork(graph).run(inputs), reference)
+    np.testing.assert_array_equal(engines.m4_logits(graph, inputs), reference)
+    np.testing.assert_array_equal(engines.m4_logits(graph, inputs, portable=True), reference)
+
+
+def test_training_learns_and_its_seed_fixes_every_byte():
+    genome = random_genome(1, odd_channels=False)
+    models = [
+        trained(genome, seed, steps=120, augmentation=FINAL_AUGMENTATION) for seed in (0, 0, 1)
+    ]
+    features, labels = task(genome, 512)
+    assert (models[0].logits(features).argmax(1) == labels)[256:].mean() > 0.9
+    first, same, other = (write_tflite(model.quantize()) for model in models)
+    assert first == same != other
+
+
+def test_divergence_is_a_failure_and_not_a_number():
+    with pytest.raises(JobError) as caught:
+        trained(random_genome(1), steps=30, learning_rate=1e30)
+    assert caught.value.kind == FailureKind.DIVERGED
