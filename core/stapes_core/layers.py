@@ -86,7 +86,8 @@ class _Stack:
         window = (min(block.kernel, 2 * time - 1), min(block.kernel, 2 * frequency - 1))
         stride = (min(block.stride, time), min(block.stride, frequency))
         relu = not block.residual
-        if block.kind == "separable" and channels > 1:
+        # With one channel or one tap, a depthwise layer would only cost time.
+        if block.kind == "separable" and channels > 1 and window != (1, 1):
             self._convolve("depthwise", self.top, channels, window, stride, relu=False)
             self._convolve("conv", self.top, block.channels, (1, 1), (1, 1), relu)
         else:

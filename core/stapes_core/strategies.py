@@ -70,15 +70,15 @@ class Evolution:
     def ask(self, rng: Random) -> Proposal:
         if not self.genomes:
             return Proposal(self.space.sample(rng))
-        by_fitness = rng.random() < self.share_by_fitness
-        first, second = (self._parent(by_fitness, rng) for _ in range(2))
+        among_fittest = rng.random() < self.share_by_fitness
+        first, second = (self._parent(among_fittest, rng) for _ in range(2))
         if first != second and rng.random() < CROSSOVER_RATE:
             child = self.space.cross(self.genomes[first], self.genomes[second], rng)
             return Proposal(self.space.mutate(child, rng), (first, second))
         return Proposal(self.space.mutate(self.genomes[first], rng), (first,))
 
-    def _parent(self, by_fitness: bool, rng: Random) -> int:
-        if by_fitness:
+    def _parent(self, among_fittest: bool, rng: Random) -> int:
+        if among_fittest:
             return rng.choice(self.fittest).id
         # Much of a front is tiny and useless; a tournament leans to its accurate end.
         return max(rng.choices(self.leading, k=3), key=lambda point: point.accuracy).id
