@@ -1,8 +1,11 @@
 """The front end's modelled cycles, flash and RAM, its host speed, and its distance from librosa.
 
-python benchmarks/front_end.py [FOLDER_OF_RECORDINGS ...]
+python benchmarks/front_end.py [FOLDER_OF_RECORDINGS ...] [--cmsis-dsp LIBRARY.a]
+
+The library is your own build of CMSIS-DSP 1.15 or later, for the Cortex-M4 with hard floats.
 """
 
+import argparse
 import sys
 import time
 from pathlib import Path
@@ -16,10 +19,41 @@ from front_end.on_board import measured_cost
 from front_end.on_m4 import features_on_m4
 from front_end.reference import decibels, errors_within, librosa_decibels
 from front_end.signals import FFT_SIZES, make_spec, voice
+from stapes_agent.emulator.bare import run_function
+from stapes_agent.emulator.timings import NRF52840_TIMINGS, PESSIMISTIC_TIMINGS, Timings
 from stapes_datasets.prepare import read_labelled
 from stapes_firmware.front_end import log_mel, normalize
 
 HOST_CLIPS = 4000
+BANDS = (16, 32, 32, 40)  # for each of FFT_SIZES
+
+# Each of CMSIS-DSP's real FFTs: its sample type and full scale, its set-up, and its call.
+PEER_FFTS = {
+    "float": (
+        np.float32,
+        1.0,
+        "arm_rfft_fast_init_{size}_f32(state)",
+        "arm_rfft_fast_f32(state, samples, spectrum, 0)",
+    ),
+    "q15": (
+        np.int16,
+        32768,
+        "arm_rfft_init_{size}_q15(state, 0, 1)",
+        "arm_rfft_q15(state, samples, spectrum)",
+    ),
+}
+PEER_DRIVER = """
+#pragma clang diagnostic ignored "-Wdeprecated-non-prototype"
+int {set_up_name}(), {call_name}();
+void run(char *memory) {{
+    void *state[16], *spectrum = memory;
+    {set_up};
+    for (int frame = 1; frame <= {frames}; frame++) {{
+        void *samples = memory + frame * {stride_bytes};
+        {call};
+    }}
+}}
+"""
 
 
 def print_row(*cells: object) -> None:
@@ -29,7 +63,7 @@ def print_row(*cells: object) -> None:
 def on_the_chip() -> None:
     print_row("FFT", "Bands", "Cycles a frame", "The same in the image", "Flash", "RAM")
     pcm = voice(np.random.default_rng(0), 16000, 9000)[None]
-    for fft_size, bands in zip(FFT_SIZES, (16, 32, 32, 40), strict=True):
+    for fft_size, bands in zip(FFT_SIZES, BANDS, strict=True):
         spec = make_spec(fft_size=fft_size, mel_bands=bands)
         cycles, cost = features_on_m4(spec, pcm, [256])[1], measured_cost(spec)
         figures = (
@@ -42,6 +76,49 @@ def on_the_chip() -> None:
     spec = make_spec()
     plain_cycles = features_on_m4(spec, pcm, [256], portable=True)[1]
     print(f"Plain C at FFT 512 with 32 bands: {plain_cycles // spec.frames:,} cycles a frame")
+
+
+def peer_fft_cycles(library: Path, kind: str, size: int, timings: Timings) -> int:
+    """For each frame once the cache is warm, with no set-up. The spectrum is checked."""
+    dtype, full_scale, set_up, call = PEER_FFTS[kind]
+    set_up = set_up.format(size=size)
+    samples = np.random.default_rng(0).uniform(-0.5, 0.5, size)
+    frame = np.pad(samples * full_scale, (0, size)).astype(dtype)  # q15 writes both halves
+    names = {"set_up_name": set_up.partition("(")[0], "call_name": call.partition("(")[0]}
+    cycles = {}
+    for frames in (2, 10):
+        driver = PEER_DRIVER.format(
+            set_up=set_up, call=call, frames=frames, stride_bytes=frame.nbytes, **names
+        )
+        memory, cycles[frames] = run_function(
+            {"driver.c": driver},
+            "run",
+            frame.tobytes() * (frames + 1),
+            timings,
+            libraries=[library],
+        )
+    found = np.frombuffer(memory, dtype, size)[2:].astype(float).view(complex)
+    exact = np.fft.rfft(samples)[1:-1]
+    if abs(np.vdot(found, exact)) < 0.99 * np.linalg.norm(found) * np.linalg.norm(exact) + 1e-9:
+        sys.exit(f"the {kind} FFT of {library} gave a wrong spectrum")
+    return (cycles[10] - cycles[2]) // 8
+
+
+def against_cmsis_dsp(library: Path) -> None:
+    titles = (title for kind in PEER_FFTS for title in (f"{kind} FFT", "Share", "Pessimistic"))
+    print_row("FFT", "Bands", "Our whole frame", *titles)
+    pcm = voice(np.random.default_rng(0), 16000, 9000)[None]
+    cores = (NRF52840_TIMINGS, *PESSIMISTIC_TIMINGS)
+    for fft_size, bands in zip(FFT_SIZES, BANDS, strict=True):
+        spec = make_spec(fft_size=fft_size, mel_bands=bands)
+        ours = np.array([features_on_m4(spec, pcm, [256], timings=core)[1] for core in cores])
+        ours //= spec.frames
+        cells = []
+        for kind in PEER_FFTS:
+            theirs = [peer_fft_cycles(library, kind, fft_size, core) for core in cores]
+            share, *pessimistic = ours / theirs
+            cells += [f"{theirs[0]:,}", f"{share:.2f}", f"{max(pessimistic):.2f}"]
+        print_row(fft_size, bands, f"{ours[0]:,}", *cells)
 
 
 def on_the_host() -> None:
@@ -74,7 +151,13 @@ def against_librosa(folders: list[Path]) -> None:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recordings", nargs="*", type=Path)
+    parser.add_argument("--cmsis-dsp", type=Path, metavar="LIBRARY.a")
+    options = parser.parse_args()
     on_the_chip()
+    if options.cmsis_dsp:
+        against_cmsis_dsp(options.cmsis_dsp.resolve())
     on_the_host()
-    if sys.argv[1:]:
-        against_librosa([Path(folder) for folder in sys.argv[1:]])
+    if options.recordings:
+        against_librosa(options.recordings)

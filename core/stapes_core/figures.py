@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from stapes_core.build import DEFAULT_BUILD, Build
 from stapes_core.message import Message
 
 Source = Literal["measured", "modelled"]
@@ -26,3 +27,8 @@ class Measurement(Footprint):
     latency_ms: float = Field(gt=0)
     energy_mj: float = Field(gt=0)
     origin: Origin
+    build: Build = Field(
+        DEFAULT_BUILD,
+        exclude_if=lambda build: build == DEFAULT_BUILD,
+        description="Gives the very image that was measured; left out if it is the default",
+    )

@@ -5,7 +5,9 @@ import serial
 from numpy.typing import NDArray
 
 from stapes_agent.boards import Board
+from stapes_agent.interpreter import resolve
 from stapes_agent.link import Hello, Inference, Link, board_fault
+from stapes_core.build import DEFAULT_BUILD, Build
 from stapes_core.chip import NRF52840
 from stapes_core.errors import FailureKind, JobError, StapesError
 from stapes_core.figures import Measurement, Origin
@@ -16,6 +18,7 @@ from stapes_firmware.tflite_file import read_tflite
 
 _LINE_TIMEOUT_S = 0.2
 _TIMEOUT_PER_EXPECTED_LATENCY = 2
+_MOST_CYCLES_PER_ESTIMATED = {"compiled": 1, "tflm": 30}  # reference kernels are far slower
 
 
 def measure(
@@ -24,12 +27,18 @@ def measure(
     tflite: bytes,
     clips: NDArray[np.int16],
     expected_logits: NDArray[np.int8],
+    build: Build = DEFAULT_BUILD,
 ) -> Measurement:
-    """Cycles are the most that any clip took. Raises `JobError`; the board stays usable."""
+    """Cycles are the most that any clip took. Raises `JobError`; the board stays usable.
+
+    A plain `StapesError` is no fault of the model's, as when the `tflm` engine is not set up.
+    """
     graph = read_tflite(tflite)
-    image = build_image(spec, graph)
-    expected_cycles = estimate_image(spec, graph).cycles
-    return measure_image(board, image, clips, expected_logits, expected_cycles)
+    build = resolve(tflite, build)
+    image = build_image(spec, graph, build, tflite)
+    cycles = estimate_image(spec, graph, build).cycles * _MOST_CYCLES_PER_ESTIMATED[build.engine]
+    figures = measure_image(board, image, clips, expected_logits, cycles)
+    return figures.model_copy(update={"build": build})
 
 
 def measure_image(

@@ -23,11 +23,16 @@ class BuildError(StapesError):
     """The compiler or linker refused; the message holds what it printed."""
 
 
-def zig(*arguments: str, cwd: Path) -> None:
-    program = resources.files("ziglang") / "zig"
-    done = subprocess.run([str(program), *arguments], cwd=cwd, capture_output=True, text=True)
+def run_tool(program: str, *arguments: str, cwd: Path | None = None) -> str:
+    """What the program printed."""
+    done = subprocess.run([program, *arguments], cwd=cwd, capture_output=True, errors="replace")
     if done.returncode:
-        raise BuildError(f"zig {arguments[0]} failed:\n{done.stderr.strip()}")
+        raise BuildError(f"{Path(program).name} failed:\n{done.stderr.strip()}")
+    return done.stdout
+
+
+def zig(*arguments: str, cwd: Path) -> None:
+    run_tool(str(resources.files("ziglang") / "zig"), *arguments, cwd=cwd)
 
 
 def clang(*arguments: str, cwd: Path) -> None:

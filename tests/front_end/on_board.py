@@ -11,13 +11,13 @@ from stapes_firmware.front_end import FrontEndCost, features
 from stapes_firmware.front_end.sources import config_definition, front_end_sources
 from stapes_firmware.image.linker import cached_object, code_files
 from stapes_firmware.image.runtime import link_image
-from stapes_firmware.library.render import render
+from stapes_firmware.render import render
 
 NO_NETWORK = """
 #define STAPES_NETWORK_ARENA_BYTES %d
 #define STAPES_NETWORK_INPUT_OFFSET 0
 #define STAPES_NETWORK_OUTPUT_OFFSET 0
-#define stapes_network_run(arena)
+#define stapes_network_run(arena) (void)0
 """
 NO_MODEL = """
 #define STAPES_MODEL_CLIP_SAMPLES %d
@@ -33,7 +33,12 @@ def measured_cost(spec):
     """An image whose logits are its first four features, less one that does nothing."""
     arena_bytes = -(-spec.frames * spec.mel_bands // 8) * 8
     shared = front_end_sources()
-    names = {"spec": spec, "label_count": 4, "config": config_definition(spec)}
+    names = {
+        "engine": "compiled",
+        "spec": spec,
+        "label_count": 4,
+        "config": config_definition(spec),
+    }
     sources = {
         "stapes_front_end.h": shared["stapes_front_end.h"],
         "stapes_network.h": NO_NETWORK % arena_bytes,

@@ -3,6 +3,7 @@
 import numpy as np
 
 from stapes_agent.emulator.bare import run_function
+from stapes_agent.emulator.timings import NRF52840_TIMINGS
 from stapes_firmware.front_end.sources import config_definition, front_end_sources
 
 
@@ -48,11 +49,11 @@ def features_in(memory, spec, pcm):
     return np.frombuffer(memory, np.int8, np.prod(shape), pcm.nbytes).reshape(shape)
 
 
-def features_on_m4(spec, pcm, chunks, portable=False):
+def features_on_m4(spec, pcm, chunks, portable=False, timings=NRF52840_TIMINGS):
     """The clips' features, and the cycles that they took."""
     sources = driver_sources(spec, len(pcm), chunks)
     if portable:
         header = "stapes_front_end_kernels.h"
         sources[header] = f"#define STAPES_PORTABLE\n{sources[header]}"
-    memory, cycles = run_function(sources, "run", memory_for(spec, pcm))
+    memory, cycles = run_function(sources, "run", memory_for(spec, pcm), timings)
     return features_in(memory, spec, pcm), cycles

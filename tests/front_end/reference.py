@@ -1,4 +1,4 @@
-"""The front end in floating point, through librosa. Levels are in dB above a full-scale sine."""
+"""The front end in floats, through librosa or kapre. Levels are in dB above a full-scale sine."""
 
 import librosa
 import numpy as np
@@ -37,6 +37,26 @@ def librosa_decibels(spec, pcm):
         norm=None,
     )
     return _to_decibels(power, spec)
+
+
+def kapre_decibels(spec, pcm):
+    """Its own mel layer sums magnitudes, so this puts its parts together around a square."""
+    import kapre  # here, since it loads TensorFlow
+
+    layout = {"input_data_format": "channels_last", "output_data_format": "channels_last"}
+    stft = kapre.STFT(n_fft=spec.fft_size, hop_length=spec.hop_samples, **layout)
+    bank = {
+        "sample_rate": spec.sample_rate_hz,
+        "n_freq": spec.fft_size // 2 + 1,
+        "n_mels": spec.mel_bands,
+        "f_min": 40,
+        "htk": True,
+        "norm": None,
+    }
+    mel = kapre.ApplyFilterbank("mel", bank, data_format="channels_last")
+    power = kapre.Magnitude()(stft((pcm[..., None] / 32768).astype(np.float32))) ** 2
+    to_decibels = kapre.MagnitudeToDecibel(amin=10 ** (LOWEST_DB / 10), dynamic_range=200.0)
+    return np.asarray(to_decibels(mel(power) / (spec.fft_size / 4) ** 2))[..., 0]
 
 
 def float_decibels(spec, pcm):

@@ -1,7 +1,13 @@
 import numpy as np
 import pytest
 
-from front_end.reference import decibels, errors_within, float_decibels, librosa_decibels
+from front_end.reference import (
+    decibels,
+    errors_within,
+    float_decibels,
+    kapre_decibels,
+    librosa_decibels,
+)
 from front_end.signals import (
     FFT_SIZES,
     hard_clips,
@@ -16,6 +22,12 @@ from stapes_datasets.audio import load_window
 TIME = np.arange(16000)
 
 
+@pytest.fixture(params=["librosa", "kapre"])
+def peer_decibels(request):
+    pytest.importorskip(request.param)
+    return {"librosa": librosa_decibels, "kapre": kapre_decibels}[request.param]
+
+
 def assert_within_tolerance(ours, exact):
     """The tolerance that docs/front-end.md states."""
     assert errors_within(40, ours, exact).max() <= 1
@@ -25,20 +37,20 @@ def assert_within_tolerance(ours, exact):
 
 @pytest.mark.parametrize("peak", [32767, 16500, 3000, 100, 8, 1])
 @pytest.mark.parametrize(("rate_hz", "fft_size"), [(16000, 512), (16000, 1024), (8000, 256)])
-def test_agrees_with_librosa_at_any_level(rate_hz, fft_size, peak):
+def test_agrees_with_its_peers_at_any_level(peer_decibels, rate_hz, fft_size, peak):
     rng = np.random.default_rng(peak)
     spec = make_spec(sample_rate_hz=rate_hz, fft_size=fft_size)
     pcm = np.stack([voice(rng, 16000, peak), to_pcm(rng.uniform(-peak, peak, 16000))])
-    assert_within_tolerance(decibels(spec, pcm), librosa_decibels(spec, pcm))
+    assert_within_tolerance(decibels(spec, pcm), peer_decibels(spec, pcm))
 
 
 @pytest.mark.parametrize("name", ["arabic-commands", "fsdd", "esc-10"])
-def test_agrees_with_librosa_on_recordings(shared_data, name):
+def test_agrees_with_its_peers_on_recordings(peer_decibels, shared_data, name):
     files = sorted(
         f for f in (shared_data / name).rglob("*") if f.suffix in (".wav", ".flac", ".ogg")
     )
     pcm = np.stack([load_window(file, 1000) for file in files[:: len(files) // 25]])
-    assert_within_tolerance(decibels(make_spec(), pcm), librosa_decibels(make_spec(), pcm))
+    assert_within_tolerance(decibels(make_spec(), pcm), peer_decibels(make_spec(), pcm))
 
 
 @pytest.mark.parametrize("seed", range(24))

@@ -1,6 +1,6 @@
 """What the cycle model charges, as data. docs/firmware.md gives the sources and assumptions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -36,3 +36,21 @@ class Timings:
 
 
 NRF52840_TIMINGS = Timings()
+
+# Generated code is straight and loads in runs; CMSIS-NN's branches more and loads word by word.
+_UNKIND_CORE = Timings(
+    overlap_saving=0,
+    refill=1,
+    split_target_penalty=0,
+    address_penalty=0,
+    literal_penalty=0,
+    divide=2,
+    half_aligned_penalty=2,
+    odd_word_penalty=3,
+)
+PESSIMISTIC_TIMINGS = (
+    replace(_UNKIND_CORE, flash_read_wait=0, cache_miss_wait=0),
+    replace(_UNKIND_CORE, flash_read_wait=3, cache_miss_wait=6),
+)
+"""Each assumption turned against the compiled engine. Which flash hurts it more depends on the
+model, so there are both."""

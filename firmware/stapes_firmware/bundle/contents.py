@@ -15,7 +15,7 @@ from stapes_firmware.front_end.sources import array_definition
 from stapes_firmware.graph import Graph
 from stapes_firmware.image import build_image
 from stapes_firmware.library import library_sources
-from stapes_firmware.library.render import render
+from stapes_firmware.render import render
 
 _PREFIX = "stapes"
 _NOISE_RUNS = 256
@@ -23,12 +23,18 @@ _PLAIN_IN_C = frozenset(f"{string.ascii_letters}{string.digits} _-.,+()".encode(
 
 
 def text_files(
-    manifest: Manifest, graph: Graph, known_clip: NDArray[np.int16], known_logits: NDArray[np.int8]
+    manifest: Manifest,
+    graph: Graph,
+    tflite: bytes,
+    known_clip: NDArray[np.int16],
+    known_logits: NDArray[np.int8],
 ) -> dict[str, str]:
     """Path in the bundle → text."""
-    spec = manifest.front_end
+    spec, build = manifest.front_end, manifest.build
+    library = library_sources(spec, graph, _PREFIX, build, tflite)
     noise = _noise(math.prod(graph.input.shape))
     names = {
+        "build": build,
         "spec": spec,
         "window_ms": manifest.window_ms,
         "output": manifest.output,
@@ -48,8 +54,8 @@ def text_files(
     }
     return {
         **{path: render(__package__, file, _PREFIX, **names) for path, file in templates.items()},
-        **{f"c/{name}": text for name, text in library_sources(spec, graph, _PREFIX).items()},
-        "firmware.hex": build_image(spec, graph).hex,
+        **{f"c/{name}": text for name, text in library.items()},
+        "firmware.hex": build_image(spec, graph, build, tflite).hex,
     }
 
 

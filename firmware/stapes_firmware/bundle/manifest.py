@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
+from stapes_core.build import Build
 from stapes_core.errors import NotFoundError, StapesError
 from stapes_core.front_end import FrontEnd
 from stapes_core.message import Digest, Message
@@ -43,6 +44,7 @@ class Manifest(Message):
     input: TensorSummary
     output: TensorSummary
     model_sha256: Digest
+    build: Build = Build()
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stapes_core.build import DEFAULT_BUILD, Build
 from stapes_core.errors import StapesError
 from stapes_core.front_end import FrontEnd
 from stapes_firmware import classifier
@@ -22,6 +23,15 @@ from stapes_firmware.bundle.manifest import (
 )
 from stapes_firmware.tflite_file import read_tflite
 
+# Left behind by a bundle for the other engine, these would break the library's build.
+_ONE_ENGINE_FILES = {
+    f"c/stapes_{name}"
+    for name in (
+        *("kernels.h", "network_m4.S"),
+        *("tflm.h", "tflm.cc", "tflm_operators.h", "tflm_operators.cc"),
+    )
+}
+
 
 def write_bundle(
     folder: Path,
@@ -33,11 +43,13 @@ def write_bundle(
     known_clip: NDArray[np.int16],
     known_logits: NDArray[np.int8],
     report: Mapping[str, Any],
+    build: Build = DEFAULT_BUILD,
 ) -> None:
     """Replaces an earlier bundle in `folder`, but no other file.
 
     `known_clip` goes into the C test as it is, so it should be nobody's voice. The keys of
-    `report` join `model.json`, where the bundle's own keys win.
+    `report` join `model.json`, where the bundle's own keys win. With a measurement's `build`,
+    the firmware is the image that was measured.
     """
     # Here, so that running a bundle doesn't wait for the tools that build one.
     from stapes_firmware.bundle.contents import text_files
@@ -54,12 +66,13 @@ def write_bundle(
             "input": TensorSummary.of(graph.input),
             "output": TensorSummary.of(graph.output),
             "model_sha256": hashlib.sha256(tflite).hexdigest(),
+            "build": build,
         }
     )
     manifest.check_describes(graph)
     if not np.array_equal(classifier.logits(spec, graph, known_clip[None])[0], known_logits):
         raise StapesError("the model does not give the known logits for the known clip")
-    texts = text_files(manifest, graph, known_clip, known_logits)
+    texts = text_files(manifest, graph, tflite, known_clip, known_logits)
     files = {name: text.encode() for name, text in texts.items()}
     described = f"{manifest.model_dump_json(indent=2)}\n".encode()
     place_bundle(folder, {**files, MANIFEST_FILE: described, MODEL_FILE: tflite})
@@ -71,8 +84,11 @@ def place_bundle(folder: Path, files: Mapping[str, bytes]) -> None:
     names = sorted(files, key=lambda name: (name != MANIFEST_FILE, name == MODEL_FILE))
     if any(Path(name).anchor or ".." in Path(name).parts for name in names):
         raise StapesError("the bundle names a file outside its own folder")
+    stale = sorted(_ONE_ENGINE_FILES - set(names))
     try:
-        _refuse_to_overwrite(folder, names)
+        _refuse_to_overwrite(folder, [*names, *stale])
+        for name in stale:
+            (folder / name).unlink(missing_ok=True)
         for name in names:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(files[name])

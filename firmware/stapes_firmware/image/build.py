@@ -2,6 +2,7 @@
 
 import math
 
+from stapes_core.build import DEFAULT_BUILD, Build
 from stapes_core.figures import Footprint
 from stapes_core.front_end import FrontEnd
 from stapes_firmware.compiler import estimate_network
@@ -12,6 +13,13 @@ from stapes_firmware.image.linker import cached_object, code_files
 from stapes_firmware.image.protocol import BLOCK_SAMPLES
 from stapes_firmware.image.runtime import STACK_BYTES, Image, link_image
 from stapes_firmware.library import library_sources
+from stapes_firmware.tflite_file import write_tflite
+from stapes_firmware.tflm import objects as tflm_objects
+from stapes_firmware.tflm.cost import estimate_interpreter
+from stapes_firmware.tflm.installation import find_installation
+from stapes_firmware.tflm.model_file import ModelFile
+
+_STACK_BYTES = {"compiled": STACK_BYTES, "tflm": tflm_objects.STACK_BYTES}
 
 # The runtime's share: what an image with an empty model costs.
 _RUNTIME_FLASH_BYTES = 1876
@@ -19,20 +27,37 @@ _RUNTIME_VARIABLE_BYTES = 1064
 _CYCLES_PER_TIMED_STEP = 39
 
 
-def build_image(spec: FrontEnd, graph: Graph) -> Image:
-    """The same input gives the same bytes. Raises `JobError(TOO_LARGE)` if it does not fit."""
+def build_image(
+    spec: FrontEnd, graph: Graph, build: Build = DEFAULT_BUILD, tflite: bytes | None = None
+) -> Image:
+    """The same input gives the same bytes. Raises `JobError(TOO_LARGE)` if it does not fit.
+
+    `tflite` is as for `library_sources`.
+    """
     shared = front_end_sources()
     prebuilt = {file: cached_object(file, shared) for file in code_files(shared)}
-    sources = library_sources(spec, graph)
+    objects = list(prebuilt.values())
+    if build.engine == "tflm":
+        tflite = tflite or write_tflite(graph)
+        installation = find_installation(build.library_sha256)
+        objects += tflm_objects.linker_inputs(installation, ModelFile.of(tflite).kinds)
+    sources = library_sources(spec, graph, build=build, tflite=tflite)
     rest = {file: text for file, text in sources.items() if file not in prebuilt}
-    return link_image(rest, list(prebuilt.values()))
+    other_c = ["stapes_network.c"] if build.engine == "tflm" else []
+    return link_image(rest, objects, _STACK_BYTES[build.engine], other_c)
 
 
-def estimate_image(spec: FrontEnd, graph: Graph) -> Footprint:
-    front_end, network = estimate_front_end(spec), estimate_network(graph)
+def estimate_image(spec: FrontEnd, graph: Graph, build: Build = DEFAULT_BUILD) -> Footprint:
+    """For `tflm` this needs no library, and gives about the least that either kernel set takes."""
+    front_end = estimate_front_end(spec)
+    if build.engine == "tflm":
+        network = estimate_interpreter(graph)
+    else:
+        network = estimate_network(graph, build.least_ram)
     timed_steps = math.ceil(spec.clip_samples / BLOCK_SAMPLES) + 2  # the reset and the network
+    runtime_ram_bytes = _RUNTIME_VARIABLE_BYTES + _STACK_BYTES[build.engine]
     return Footprint(
         cycles=front_end.cycles + network.cycles + timed_steps * _CYCLES_PER_TIMED_STEP,
         flash_bytes=front_end.flash_bytes + network.flash_bytes + _RUNTIME_FLASH_BYTES,
-        ram_bytes=front_end.ram_bytes + network.arena_bytes + _RUNTIME_VARIABLE_BYTES + STACK_BYTES,
+        ram_bytes=front_end.ram_bytes + network.arena_bytes + runtime_ram_bytes,
     )

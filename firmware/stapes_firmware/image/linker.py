@@ -1,13 +1,16 @@
 """Compiles and links sources for the chip, into the bytes that its flash will hold."""
 
+import io
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib import resources
 from pathlib import Path
+from typing import NamedTuple
 
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
 
 from stapes_core.chip import NRF52840
 from stapes_core.errors import FailureKind, JobError
@@ -27,12 +30,28 @@ _FLAGS = (
 _LINKER_FLAGS = ("-Timage.ld", "--gc-sections", "--nmagic", "--fatal-warnings", "--threads=1")
 
 
+class Symbol(NamedTuple):
+    name: str
+    address: int  # odd for a function
+    size_bytes: int
+
+
 @dataclass(frozen=True)
 class Program:
     flash: bytes  # from the start of flash
     ram_bytes: int  # from the start of RAM: the stack, then the variables
     initial_data: bytes  # what start-up copies to just above the stack
     entry_address: int
+    elf: bytes
+
+    @cached_property
+    def symbols(self) -> list[Symbol]:
+        table = ELFFile(io.BytesIO(self.elf)).get_section_by_name(".symtab")
+        assert isinstance(table, SymbolTableSection)
+        return [
+            Symbol(entry.name, entry["st_value"], entry["st_size"])
+            for entry in table.iter_symbols()
+        ]
 
 
 @cache
@@ -61,13 +80,17 @@ def link(
     stack_bytes: int,
     objects: Sequence[Path] = (),
 ) -> Program:
-    """Compiles the named files, and keeps only what `entry` and the vector table reach."""
+    """Compiles the named files, and keeps only what `entry` and the vector table reach.
+
+    `objects` may hold archives. A C library among them takes the place of the runtime's own.
+    """
     script = (
         f"FLASH_START = {NRF52840.flash_start:#x};\n"
         f"RAM_START = {NRF52840.ram_start:#x};\n"
         f"STACK_BYTES = {stack_bytes};\n{runtime_source('image.ld')}"
     )
-    strings = cached_object("string.c", {"string.c": runtime_source("string.c")})
+    if not any(path.name == "libc.a" for path in objects):
+        objects = [*objects, cached_object("string.c", {"string.c": runtime_source("string.c")})]
     with tempfile.TemporaryDirectory(prefix="stapes-") as scratch:
         folder = Path(scratch)
         write_sources(
@@ -75,12 +98,12 @@ def link(
         )
         for file in compiled:
             _compile(file, folder)
-        inputs = [*map(str, objects), str(strings), *(f"{file}.o" for file in compiled)]
+        inputs = [*map(str, objects), *(f"{file}.o" for file in compiled)]
         zig("ld.lld", *_LINKER_FLAGS, f"--entry={entry}", *inputs, "-o", "image", cwd=folder)
         return _read_program(folder / "image", stack_bytes)
 
 
-def check_size(flash_bytes: int, ram_bytes: int) -> None:
+def check_size(flash_bytes: int, ram_bytes: int, subject: str = "image") -> None:
     for memory, needed_bytes, chip_bytes in (
         ("flash", flash_bytes, NRF52840.flash_bytes),
         ("RAM", ram_bytes, NRF52840.ram_bytes),
@@ -88,7 +111,7 @@ def check_size(flash_bytes: int, ram_bytes: int) -> None:
         if needed_bytes > chip_bytes:
             raise JobError(
                 FailureKind.TOO_LARGE,
-                f"the image needs {needed_bytes:,} bytes of {memory}; "
+                f"the {subject} needs {needed_bytes:,} bytes of {memory}; "
                 f"the {NRF52840.name} has {chip_bytes:,}",
             )
 
@@ -98,11 +121,10 @@ def _compile(file: str, folder: Path, flags: Sequence[str] = ()) -> None:
 
 
 def _read_program(path: Path, stack_bytes: int) -> Program:
-    with path.open("rb") as stream:
-        elf = ELFFile(stream)
-        code, *variables = elf.iter_segments("PT_LOAD")
-        initial_data = b"".join(segment.data() for segment in variables)
-        ends = [part["p_vaddr"] + part["p_memsz"] - NRF52840.ram_start for part in variables]
-        return Program(
-            code.data() + initial_data, max([stack_bytes, *ends]), initial_data, elf["e_entry"]
-        )
+    content = path.read_bytes()
+    elf = ELFFile(io.BytesIO(content))
+    code, *variables = elf.iter_segments("PT_LOAD")
+    initial_data = b"".join(segment.data() for segment in variables)
+    ends = [part["p_vaddr"] + part["p_memsz"] - NRF52840.ram_start for part in variables]
+    ram_bytes = max([stack_bytes, *ends])
+    return Program(code.data() + initial_data, ram_bytes, initial_data, elf["e_entry"], content)

@@ -22,21 +22,29 @@ class Image:
     stack_bytes: int
 
 
-def link_image(sources: Sources, objects: Sequence[Path] = ()) -> Image:
-    """`sources` holds `stapes_model.c`, and its headers and assembly. No other C is compiled."""
-    glue = runtime_source("board_model.c")
+def link_image(
+    sources: Sources,
+    objects: Sequence[Path] = (),
+    stack_bytes: int = STACK_BYTES,
+    other_c: Sequence[str] = (),
+) -> Image:
+    """`sources` holds `stapes_model.c`, and its headers and assembly.
+
+    Of its other C files, only those in `other_c` are compiled, in one go with it.
+    """
+    glue = "".join(f'#include "{file}"\n' for file in other_c) + runtime_source("board_model.c")
     assembly = [file for file in code_files(sources) if not file.endswith(".c")]
     program = link(
         {**sources, "board_model.c": glue},
         compiled=["board_model.c", *assembly],
         entry="on_reset",
-        stack_bytes=STACK_BYTES,
+        stack_bytes=stack_bytes,
         objects=[*_runtime_objects(), *objects],
     )
     image_id = hashlib.sha256(program.flash).digest()[: protocol.IMAGE_ID_BYTES]
     flash = program.flash + image_id
     check_size(len(flash), program.ram_bytes)
-    return Image(write_hex(flash), image_id, len(flash), program.ram_bytes, STACK_BYTES)
+    return Image(write_hex(flash), image_id, len(flash), program.ram_bytes, stack_bytes)
 
 
 def _runtime_objects() -> list[Path]:

@@ -2,30 +2,58 @@
 
 import math
 
+import numpy as np
+
+from stapes_core.build import DEFAULT_BUILD, Build
+from stapes_core.errors import StapesError
 from stapes_core.front_end import FrontEnd
 from stapes_firmware.classifier import check_fit
 from stapes_firmware.compiler import compile_network
 from stapes_firmware.front_end.sources import config_definition, front_end_sources
 from stapes_firmware.graph import Graph
-from stapes_firmware.library.render import render
+from stapes_firmware.render import render
+from stapes_firmware.tflite_file import write_tflite
+from stapes_firmware.tflm.model_file import ModelFile
+from stapes_firmware.tflm.sources import network_sources
 from stapes_firmware.toolchain import Sources
 
 
-def library_sources(spec: FrontEnd, graph: Graph, prefix: str = "stapes") -> Sources:
-    """The front end, both sets of network sources, and `{prefix}_model.h` with its glue."""
+def library_sources(
+    spec: FrontEnd,
+    graph: Graph,
+    prefix: str = "stapes",
+    build: Build = DEFAULT_BUILD,
+    tflite: bytes | None = None,
+) -> Sources:
+    """The front end, the network's sources, and `{prefix}_model.h` with its glue.
+
+    The `tflm` engine embeds `tflite`, the file that `graph` was read from, or else writes one.
+    """
     check_fit(spec, graph)
-    network = compile_network(graph, prefix)
+    if build.engine == "tflm":
+        network = _on_interpreter(ModelFile.of(tflite or write_tflite(graph)), build, prefix)
+    else:
+        compiled = compile_network(graph, prefix, build.least_ram)
+        network = {**compiled.portable_sources, **compiled.cortex_m4_sources}
     names = {
+        "engine": build.engine,
         "spec": spec,
         "label_count": math.prod(graph.output.shape),
         "config": config_definition(spec, prefix),
     }
     return {
         **front_end_sources(prefix),
-        **network.portable_sources,
-        **network.cortex_m4_sources,
+        **network,
         **{
             f"{prefix}_{file}": render(__name__, file, prefix, **names)
             for file in ("model.h", "model.c")
         },
     }
+
+
+def _on_interpreter(model: ModelFile, build: Build, prefix: str) -> Sources:
+    if not build.arena_bytes:
+        raise StapesError("the tflm engine needs the arena's size, which a measurement finds")
+    if not model.input.dtype == model.output.dtype == np.int8:
+        raise StapesError("behind the front end, the tflm engine needs an int8 input and output")
+    return network_sources(model, build.arena_bytes, prefix)

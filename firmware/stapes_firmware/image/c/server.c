@@ -10,7 +10,7 @@
 /* Nothing here depends on the model's header, so that one build of this file serves every model. */
 extern struct model board_model;
 extern const uint32_t board_clip_samples, board_label_count;
-void stapes_model_reset(struct model *);
+bool stapes_model_reset(struct model *);
 size_t stapes_model_push(struct model *, const int16_t *pcm, size_t count);
 const int8_t *stapes_model_classify(struct model *);
 
@@ -123,6 +123,7 @@ static bool answer(bool repeated, bool crystal_running) {
 }
 
 _Noreturn void serve(bool crystal_running) {
+    reset(); /* what an engine does only the first time is no part of a clip's cost */
     for (int answered_sequence = -1;;) {
         receive_frame();
         if (answer(frame.sequence == answered_sequence, crystal_running))
