@@ -2,7 +2,7 @@
 
 python benchmarks/front_end.py [FOLDER_OF_RECORDINGS ...] [--cmsis-dsp LIBRARY.a]
 
-The library is your own build of CMSIS-DSP 1.15 or later, for the Cortex-M4 with hard floats.
+The library is your own build of CMSIS-DSP, for the Cortex-M4 with hard floats.
 """
 
 import argparse

@@ -201,6 +201,10 @@ def test_pausing_changes_neither_the_result_nor_the_count():
     ("body", "cause"),
     [
         ("adds r0, #2; ldrd r3, r4, [r0]", "unaligned"),
+        ("adds r0, #2; strd r3, r4, [r0]", "unaligned"),
+        ("adds r0, #3; ldm r0!, {r3, r4}", "unaligned"),
+        ("adds r0, #10; stmdb r0, {r3, r4}", "unaligned"),
+        ("adds r0, #1; vstm r0, {s0, s1}", "unaligned"),
         ("adds r0, #1; stm r0, {r3, r4}", "unaligned"),
         ("adds r0, #2; vldr s0, [r0]", "unaligned"),
         ("adds r0, #2; itt ne; ldmne r0, {r3, r4}; movne r3, #1", "unaligned"),

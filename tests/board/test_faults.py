@@ -61,6 +61,7 @@ def poke(name, value):
         (poke("UARTE0_ENABLE", 0), "before enabling it"),
         (poke("UARTE0_PSEL_TXD", 7), "pins while it was enabled"),
         (poke("UARTE0_TXD_PTR", 64) + poke("UARTE0_TASKS_STARTTX", 1), "DMA at 0x00000040"),
+        (poke("UARTE0_RXD_PTR", 64) + poke("UARTE0_TASKS_STARTRX", 1), "DMA at 0x00000040"),
     ],
 )  # fmt: skip
 def test_a_fault_names_its_cause_and_spares_the_next_image(board, code, message):
@@ -147,10 +148,20 @@ def test_an_image_that_does_not_fit_is_too_large(definition, memory):
     assert caught.value.kind is FailureKind.TOO_LARGE
 
 
-def test_a_fault_in_the_fault_handler_is_a_lockup():
-    source = '.section .vectors, "ax"\n.word 0x20000400, f, f, f\n.global f\n.thumb_func\nf: udf #0'
+def test_static_constructors_are_refused_since_nothing_would_run_them():
+    with pytest.raises(StapesError, match="static constructors"):
+        fake_image("", "__attribute__((constructor)) void early(void) { zero = 1; }")
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"), [("udf #0", "undefined instruction"), ("vmov s0, r0; b .", "fpu off")]
+)
+def test_a_fault_at_reset_and_again_in_its_handler_is_a_lockup(code, cause):
+    source = (
+        f'.section .vectors, "ax"\n.word 0x20000400, f, f, f\n.global f\n.thumb_func\nf: {code}'
+    )
     chip = Chip(link({"f.S": source}, ["f.S"], "f", 0).flash, device_id=1)
-    with closing(chip), pytest.raises(JobError, match="locked up"):
+    with closing(chip), pytest.raises(JobError, match=f"locked up.*{cause}"):
         chip.run(1000)
 
 

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 from contextlib import closing
+from importlib import resources
 from random import Random
 
 import numpy as np
@@ -33,16 +34,9 @@ from tflm.setups import TFLM, needs_library, tool
 
 pytestmark = needs_library
 
-PLATFORM = """
-#include <stdarg.h>
-extern "C" {
-int printf(const char *, ...) { return 0; }
-void DebugLog(const char *, va_list) {}
-void abort() { __builtin_trap(); }
-void __assert_func(const char *, int, const char *, const char *) { __builtin_trap(); }
-void __cxa_pure_virtual() { __builtin_trap(); }
-}
-"""
+PLATFORM = (resources.files("stapes_firmware.tflm") / "c/bare_metal.cc").read_text() + (
+    'extern "C" int printf(const char *, ...) { return 0; }'
+)
 
 
 def probe(spec, graph):

@@ -50,13 +50,14 @@ def probe_object(installation: Installation) -> Path:
 def check_links(installation: Installation) -> None:
     """Finds a library of another ABI, or headers of another version, before any work is spent."""
     try:
-        link({}, [], "stapes_tflm_prepare", 0, linker_inputs(installation, []))
+        for entry in ("stapes_tflm_prepare", "stapes_tflm_fully_connected"):
+            link({}, [], entry, 0, linker_inputs(installation, ["FULLY_CONNECTED"]))
     except BuildError as error:
         printed = "\n".join(str(error).splitlines()[:_SHOWN_ERROR_LINES])
         raise BuildError(
             f"{installation.library} can't be built into an image. It must be for the Cortex-M4 "
-            "with the hard-float ABI (upstream's `cortex-m4+fp`), and from the same checkout as "
-            f"the headers in STAPES_TFLM_INCLUDE.\n{printed}"
+            "with the hard-float ABI (upstream's `cortex-m4+fp`), hold all its kernels, and come "
+            f"from the same checkout as the headers in STAPES_TFLM_INCLUDE.\n{printed}"
         ) from error
 
 

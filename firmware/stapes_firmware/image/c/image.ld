@@ -8,6 +8,9 @@ SECTIONS {
         *(.text .text.*)
         *(.rodata .rodata.*)
         . = ALIGN(4);
+        constructors = .;
+        *(.init_array .init_array.*)
+        ASSERT(. == constructors, "the code has static constructors, which start-up does not run");
     } :code
 
     stack_bottom = RAM_START;
