@@ -1,10 +1,11 @@
 """What a user may set for one search."""
 
-from math import ceil
+from math import ceil, inf
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from stapes_core.build import Engine
 from stapes_core.chip import NRF52840
 from stapes_core.figures import Footprint
 from stapes_core.message import Message
@@ -21,7 +22,7 @@ class SearchConfig(Message):
     generations: int = Field(15, ge=1, le=1000)
     seed: int = Field(0, ge=0, lt=2**63)
     strategy: Literal["default", "fitness", "random"] = "default"
-    engine: Literal["compiled"] = "compiled"
+    engine: Engine = "compiled"
 
     alpha: float = Field(0.6, ge=0, le=1000, description="The weight of accuracy")
     beta: float = Field(0.2, ge=0, le=1000, description="The weight of flash")
@@ -49,6 +50,14 @@ class SearchConfig(Message):
     def finalist_count(self) -> int:
         return self.finalists or min(max(self.population // 10, 4), 10)
 
+    @property
+    def ram_limit_bytes(self) -> float:
+        return min((self.max_ram_kb or inf) * BYTES_PER_KB, NRF52840.ram_bytes)
+
+    @property
+    def flash_limit_bytes(self) -> float:
+        return min((self.max_flash_kb or inf) * BYTES_PER_KB, NRF52840.flash_bytes)
+
     def recipe(self, train_clips: int, final: bool) -> Recipe:
         steps_per_epoch = max(ceil(train_clips / BATCH_CLIPS), LEAST_STEPS_PER_EPOCH)
         if final:
@@ -59,14 +68,14 @@ class SearchConfig(Message):
 
     def excess(self, footprint: Footprint) -> str | None:
         """Which limit, the user's or the chip's, `footprint` is over."""
-        flash_kb, ram_kb = (n / BYTES_PER_KB for n in (footprint.flash_bytes, footprint.ram_bytes))
-        for name, value, limit, unit in (
-            ("latency", NRF52840.latency_ms(footprint.cycles), self.max_latency_ms, "ms"),
-            ("flash", flash_kb, self.max_flash_kb, "kB"),
-            ("RAM", ram_kb, self.max_ram_kb, "kB"),
-            ("flash", flash_kb, NRF52840.flash_bytes / BYTES_PER_KB, "kB"),
-            ("RAM", ram_kb, NRF52840.ram_bytes / BYTES_PER_KB, "kB"),
+        latency_ms = NRF52840.latency_ms(footprint.cycles)
+        if latency_ms > (self.max_latency_ms or inf):
+            return f"latency of {latency_ms:.2f} ms is over the limit of {self.max_latency_ms:g} ms"
+        for name, size_bytes, limit_bytes in (
+            ("flash", footprint.flash_bytes, self.flash_limit_bytes),
+            ("RAM", footprint.ram_bytes, self.ram_limit_bytes),
         ):
-            if limit is not None and value > limit:
-                return f"{name} of {value:.2f} {unit} is over the limit of {limit:g} {unit}"
+            if size_bytes > round(limit_bytes):
+                size_kb, limit_kb = size_bytes / BYTES_PER_KB, limit_bytes / BYTES_PER_KB
+                return f"{name} of {size_kb:g} kB is over the limit of {limit_kb:g} kB"
         return None

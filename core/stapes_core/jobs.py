@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, TypeAdapter
 
+from stapes_core.build import Build, Engine
 from stapes_core.dataset import Part
 from stapes_core.errors import FailureKind
 from stapes_core.figures import Measurement
@@ -14,7 +15,7 @@ from stapes_core.recipe import Recipe
 
 Role = Literal["worker", "device"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
-MemberName = Annotated[str, Field(min_length=1, max_length=200)]
+Name = Annotated[str, Field(min_length=1, max_length=200)]
 
 
 class Probe(Message):
@@ -101,6 +102,7 @@ class MeasureJob(Message):
     result: ClassVar[type[Message]] = Measured
     front_end: FrontEnd
     model: Digest
+    build: Build
     probe: Probe
 
     def blobs(self) -> list[Digest]:
@@ -114,8 +116,11 @@ OUTCOME: TypeAdapter[Outcome] = TypeAdapter(Outcome)
 
 
 class Claim(Message):
-    name: MemberName
+    name: Name
     role: Role
+    benches: dict[Engine, Name] = Field(
+        {}, description="A device's board, meter and library, for each engine that it has"
+    )
     local: bool = Field(False, description="Dies with the controller, so its lease dies too")
     wait_s: float = Field(0, ge=0, le=30, description="How long to wait for a job to turn up")
 

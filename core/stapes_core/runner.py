@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
+from stapes_core.build import Engine
 from stapes_core.client import Client, UnreachableError
 from stapes_core.errors import ConflictError, FailureKind, StapesError
 from stapes_core.job_process import JobProcess
@@ -35,7 +36,13 @@ class Runner(threading.Thread):
     """Outlasts the controller's absence and the death of its own `JobProcess`."""
 
     def __init__(
-        self, settings: Settings, role: Role, handler: str, number: int, local: bool = False
+        self,
+        settings: Settings,
+        role: Role,
+        handler: str,
+        number: int,
+        local: bool = False,
+        benches: dict[Engine, str] | None = None,
     ) -> None:
         super().__init__(name=f"{socket.gethostname()}-{os.getpid()}-{role}-{number}", daemon=True)
         if settings.url is None:
@@ -44,7 +51,9 @@ class Runner(threading.Thread):
         self._settings = settings
         self._handler = handler
         self._client = Client(settings.url, settings.token)
-        self._claim = Claim(name=self.name, role=role, local=local, wait_s=CLAIM_WAIT_S)
+        self._claim = Claim(
+            name=self.name, role=role, benches=benches or {}, local=local, wait_s=CLAIM_WAIT_S
+        )
         self._stopping = threading.Event()
 
     def stop(self) -> None:

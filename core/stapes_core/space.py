@@ -54,7 +54,7 @@ class SearchSpace:
             {
                 "front_end": _cheapest(self.front_end),
                 "planar": [],
-                "temporal": [_cheapest(TEMPORAL)],
+                "temporal": [_cheapest(TEMPORAL) | {"pool": "none"}],  # no layer would gain by it
                 "head": _cheapest(HEAD),
             }
         )

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from stapes_core.build import Build, Engine
 from stapes_core.config import SearchConfig
 from stapes_core.dataset import GroupKind
 from stapes_core.figures import Origin
@@ -62,6 +63,7 @@ class CandidateView(Message):
     flash_bytes: int | None = None
     ram_bytes: int | None = None
     origin: Origin | None = None
+    build: Build
 
 
 class Counts(Message):
@@ -87,7 +89,8 @@ class Progress(Message):
 class SearchView(Message):
     id: str
     state: SearchState
-    engine: str
+    engine: Engine
+    bench: str | None = Field(description="What measures all of its candidates")
     error: str | None
     created_at: datetime
     finished_at: datetime | None
@@ -115,6 +118,7 @@ class EventView(Message):
 class MemberView(Message):
     name: str
     role: Role
+    benches: dict[Engine, str]
     state: Literal["busy", "idle"]
     last_seen: datetime
     job_id: int | None

@@ -19,4 +19,5 @@ class EmulatedBench:
         tflite = self.blobs.path(job.model).read_bytes()
         clips = np.load(self.blobs.path(job.probe.clips))
         logits = np.array(job.probe.logits, np.int8)
-        return Measured(measurement=measure(self.board, job.front_end, tflite, clips, logits))
+        figures = measure(self.board, job.front_end, tflite, clips, logits, job.build)
+        return Measured(measurement=figures)

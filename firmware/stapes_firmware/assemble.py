@@ -1,8 +1,8 @@
 """Turns a genome's layers and their float weights into an int8 graph."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +49,7 @@ def assemble(
     outputs: Sequence[Quantization],
 ) -> Graph:
     """`weights` and `outputs` go by layer position; `outputs[0]` is the network's input."""
+    layers = _time_along_width(layers)
     tensors = [_activation(layers[0], outputs[0])]
     ops = []
     for position, layer in enumerate(layers[1:], 1):
@@ -86,6 +87,25 @@ def untrained_graph(layers: Sequence[Layer], seed: int = 0) -> Graph:
             )
     outputs = [Quantization.covering(0 if layer.relu else -4, 5) for layer in layers]
     return assemble(layers, weights, outputs)
+
+
+def _time_along_width(layers: Sequence[Layer]) -> list[Layer]:
+    """Lays temporal layers out as Keras's Conv1D does. No byte moves, since frequency has length 1.
+
+    CMSIS-NN works a row at a time, and takes up to three times as long on rows of one value.
+    """
+
+    def swap(sizes: Any) -> Any:
+        return (sizes[1], sizes[0], *sizes[2:])
+
+    result, temporal = [], False
+    for layer in layers:
+        temporal |= layer.kind in ("input", "reshape") and layer.shape[1] == 1
+        if temporal and layer.kind != "dense":
+            names = ["shape", "window", "stride", *(["weight_shape"] if layer.weight_shape else [])]
+            layer = replace(layer, **{name: swap(getattr(layer, name)) for name in names})
+        result.append(layer)
+    return result
 
 
 def _activation(layer: Layer, quantization: Quantization) -> Tensor:

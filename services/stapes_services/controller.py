@@ -109,24 +109,26 @@ class Controller:
             yield Records(session, search_id)
 
     def view(self, search_id: str) -> SearchView:
-        roles = {member.role for member in self.members.present()}
+        members = self.members.present() if search_id in self._driven else None
         with self.read(search_id) as search:
             unfinished = search.row.state in UNFINISHED
         # Asked before the real read: an owner lets go only after writing that the search ended.
         driven = not unfinished or self._wants(search_id) or self._ownership.is_taken(search_id)
         with self.read(search_id) as search:
-            return views.search_view(search, driven, roles if search_id in self._driven else None)
+            return views.search_view(search, driven, members)
 
     def claim(self, request: Claim) -> Lease | None:
         with self.database.writing() as session:
             lease = leases.claim(session, request, self._driven)
-        self.members.saw(request.name, request.role, lease.job_id if lease else None)
+        self.members.saw(
+            request.name, request.role, request.benches, lease.job_id if lease else None
+        )
         return lease
 
     def renew(self, job_id: int, token: str) -> None:
         with self.database.writing() as session:
             job = leases.renew(session, job_id, token)
-        self.members.saw(job.holder or "", job.role, job.id)
+        self.members.saw_at_work(job.holder or "", job.role, job.id)
 
     def release(self, job_id: int, token: str) -> None:
         with self.database.writing() as session:

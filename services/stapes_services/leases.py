@@ -1,14 +1,15 @@
 """Who may run a job, and until when. The database alone decides."""
 
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from stapes_core.build import Engine
 from stapes_core.errors import ConflictError, FailureKind, NotFoundError, StapesError
-from stapes_core.jobs import JOB, Claim, Failure, Lease, Outcome
+from stapes_core.jobs import JOB, Claim, Failure, Lease, Outcome, Role
 from stapes_services.search import outcomes
 from stapes_services.search.records import Records
 from stapes_services.store.tables import UNFINISHED, JobRow, SearchRow, now
@@ -16,6 +17,12 @@ from stapes_services.store.tables import UNFINISHED, JobRow, SearchRow, now
 LEASE = timedelta(seconds=30)
 MOST_ATTEMPTS = 3
 _WORTH_ANOTHER_TRY = (FailureKind.WORKER_LOST, FailureKind.BOARD_FAULT)
+
+
+def can_serve(role: Role, benches: Mapping[Engine, str], search: SearchRow) -> bool:
+    """The first board to serve a search fixes its kind, so that one ranking never mixes kinds."""
+    bench = benches.get(search.config["engine"])
+    return role == "worker" or (bench is not None and search.bench in (None, bench))
 
 
 def claim(session: Session, request: Claim, search_ids: Collection[str]) -> Lease | None:
@@ -32,8 +39,10 @@ def claim(session: Session, request: Claim, search_ids: Collection[str]) -> Leas
         searches.order_by(running.scalar_subquery(), SearchRow.created_at)
     ):
         query = first.where(JobRow.search_id == search.id).with_for_update(skip_locked=True)
-        if job := session.scalar(query):
+        if can_serve(request.role, request.benches, search) and (job := session.scalar(query)):
             search.state = "running"
+            if request.role == "device":
+                search.bench = request.benches[search.config["engine"]]
             job.state, job.holder, job.holder_is_local = "leased", request.name, request.local
             job.token, job.expires_at = secrets.token_hex(16), now() + LEASE
             return Lease(job_id=job.id, token=job.token, job=JOB.validate_python(job.spec))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from stapes_core.build import Engine
 from stapes_core.jobs import Role
 from stapes_core.views import MemberView
 from stapes_services.store.tables import now
@@ -16,11 +17,15 @@ class Members:
 
     _by_name: dict[str, MemberView] = field(default_factory=dict)
 
-    def saw(self, name: str, role: Role, job_id: int | None) -> None:
+    def saw(self, name: str, role: Role, benches: dict[Engine, str], job_id: int | None) -> None:
         state = "idle" if job_id is None else "busy"
         self._by_name[name] = MemberView(
-            name=name, role=role, state=state, last_seen=now(), job_id=job_id
+            name=name, role=role, benches=benches, state=state, last_seen=now(), job_id=job_id
         )
+
+    def saw_at_work(self, name: str, role: Role, job_id: int) -> None:
+        known = self._by_name.get(name)
+        self.saw(name, role, known.benches if known else {}, job_id)
 
     def present(self) -> list[MemberView]:
         for member in self._by_name.copy().values():

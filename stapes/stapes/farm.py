@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from math import ceil
 
+from stapes_core.build import Engine
 from stapes_core.client import Client
 from stapes_core.runner import Runner, running
 from stapes_core.settings import Settings
@@ -20,6 +21,13 @@ class Farm:
     is_local: bool
     exits: ExitStack
     pool: list[Runner] = field(default_factory=list)
+
+    def check_engine(self, engine: Engine) -> None:
+        """A farm's boards may come later, but the local pool has only what is set up here."""
+        if self.is_local and engine == "tflm":
+            from stapes_firmware import tflm
+
+            tflm.check()
 
     def start_pool(self, workers: int | None = None, boards: int | None = None) -> None:
         """Training processes and emulated boards on this machine, unless the controller is not."""

@@ -41,6 +41,7 @@ def search(
     chosen = read_options(config, options)
     with _connect(home, url) as farm:
         farm.client.check()
+        farm.check_engine(chosen.engine)
         scratch = (
             nullcontext(farm.settings.blobs.root)
             if farm.is_local
@@ -69,6 +70,8 @@ def resume(
 ) -> SearchView:
     """Goes on with a search that was interrupted or cancelled, or that failed, to its end."""
     with _connect(home, url) as farm:
+        if (view := farm.client.search(search_id)).state != "done":
+            farm.check_engine(view.engine)
         return _follow(farm, farm.client.resume(search_id), workers, on_progress)
 
 

@@ -31,7 +31,7 @@ def misbehaving(home):
 def job(letter):
     front_end = SearchSpace(1000, 8000, 2).smallest().front_end
     return MeasureJob(
-        front_end=front_end, model=letter * 64, probe=Probe(clips="0" * 64, logits=[])
+        front_end=front_end, model=letter * 64, build={}, probe=Probe(clips="0" * 64, logits=[])
     )
 
 

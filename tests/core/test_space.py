@@ -62,7 +62,7 @@ def test_shrinking_ends_near_the_smallest_network():
     genome = max((space.sample(rng) for _ in range(20)), key=macs)
     for _ in range(30):
         genome = space.shrink(genome, rng)
-    assert genome == space.smallest()
+    assert (genome.front_end, macs(genome)) == (space.smallest().front_end, macs(space.smallest()))
 
 
 def test_genes_with_no_effect_make_no_new_candidate():

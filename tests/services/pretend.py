@@ -43,6 +43,7 @@ def start(controller, with_test=True, **options):
 
 
 def claim(controller, role="worker", **options):
+    options = {"benches": {"compiled": "pretend board"}} | options
     return controller.claim(Claim(name=f"pretend {role}", role=role, **options))
 
 

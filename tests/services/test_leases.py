@@ -107,3 +107,18 @@ def test_the_controllers_downtime_does_not_count(open_controller, wait, monkeypa
     monkeypatch.setattr(controller_module, "AWAY_AFTER_S", -1)
     controller.tick()
     pretend.complete(controller, remote)
+
+
+def test_one_search_is_measured_by_one_kind_of_board(controller):
+    search_id = pretend.start(controller, engine="tflm")
+    for _ in range(2):
+        pretend.complete(controller, pretend.claim(controller))
+    assert not pretend.claim(controller, "device")
+    assert "a board with the tflm engine" in controller.view(search_id).progress.waiting_for
+    assert (
+        pretend.claim(controller, "device", benches={"tflm": "library A"}).job.build.engine
+        == "tflm"
+    )
+    assert not pretend.claim(controller, "device", benches={"tflm": "library B"})
+    assert "library A" in controller.view(search_id).progress.waiting_for
+    assert pretend.claim(controller, "device", benches={"tflm": "library A"})

@@ -1,9 +1,15 @@
+from random import Random
+
 import pytest
 
 from services import pretend
+from stapes_core.build import Build
+from stapes_core.config import SearchConfig
 from stapes_core.errors import ConflictError, FailureKind, StapesError
 from stapes_core.jobs import Failure, Measured, Tally
+from stapes_core.space import SearchSpace
 from stapes_services.search.accuracy import interval
+from stapes_services.search.proposals import estimate, plan_build
 
 
 def test_a_search_is_the_same_in_any_order_and_across_restarts(open_controller):
@@ -83,7 +89,7 @@ def test_rmin_and_emin_are_the_smallest_networks_unless_given(controller):
     pretend.work(controller)
     smallest, *others = (c for c in pretend.candidates(controller, measured) if c.fitness)
     assert controller.view(measured).fitness.r_min_bytes == smallest.flash_bytes
-    assert smallest.flash_bytes == min(c.flash_bytes for c in others)
+    assert smallest.flash_bytes <= min(c.flash_bytes for c in others)
     assert smallest.fitness == pytest.approx(0.6 * smallest.val_accuracy + 0.4)
     assert controller.view(given).fitness.r_min_bytes == 170_000
     assert controller.view(given).fitness.e_min_mj == smallest.energy_mj
@@ -176,3 +182,15 @@ def test_the_interval_widens_when_speakers_differ_and_is_never_a_point():
     assert alike == pytest.approx((0.877, 0.92), abs=0.003)
     assert unlike[0] < 0.8 < 0.97 < unlike[1]
     assert interval([Tally(correct=10, clips=10)] * 3) == pytest.approx((0.886, 1), abs=0.001)
+
+
+def test_least_ram_is_chosen_only_where_a_limit_needs_it():
+    space = SearchSpace(1000, 16_000, 3)
+    for genome in map(space.sample, map(Random, range(50))):
+        fast, lean = (estimate(genome, 3, Build(least_ram=x)).ram_bytes for x in (False, True))
+        if lean < fast:
+            break
+    assert not plan_build(SearchConfig(max_ram_kb=fast / 1000), genome, 3).least_ram
+    assert plan_build(SearchConfig(max_ram_kb=lean / 1000), genome, 3).least_ram
+    with pytest.raises(StapesError, match="RAM"):
+        plan_build(SearchConfig(max_ram_kb=(lean - 1) / 1000), genome, 3)

@@ -36,6 +36,7 @@ def export(search: Records, pick: str, blobs: BlobStore) -> bytes:
             window_ms=search.dataset.window_ms,
             known_clip=clip,
             known_logits=classifier.logits(spec, read_tflite(tflite), clip[None])[0],
+            build=candidate.build,
             report={
                 "search": search.row.id,
                 "pick": pick,

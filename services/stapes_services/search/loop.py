@@ -107,6 +107,7 @@ def _start_finalists(search: Records) -> None:
             fingerprint=original.fingerprint,
             parents=[original.id],
             genome=original.genome,
+            build=original.build,
         )
         for candidate_id, original in enumerate(
             [search.candidate(point.id) for point in chosen], search.next_candidate_id()

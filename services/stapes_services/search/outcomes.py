@@ -25,7 +25,9 @@ def record(search: Records, job: JobRow, outcome: Outcome) -> None:
             candidate.state, candidate.training = "measuring", job.outcome
             candidate.val_accuracy = outcome.val_accuracy
             front_end = Genome(**candidate.genome).front_end
-            measure = MeasureJob(front_end=front_end, model=outcome.model, probe=outcome.probe)
+            measure = MeasureJob(
+                front_end=front_end, model=outcome.model, build=candidate.build, probe=outcome.probe
+            )
             search.add_job(candidate.id, measure)
             search.log("trained", candidate=candidate.id, val_accuracy=outcome.val_accuracy)
         case Measured():

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from random import Random
 
+from stapes_core.build import Build
 from stapes_core.config import SearchConfig
 from stapes_core.dataset import Dataset
 from stapes_core.errors import FailureKind, JobError, StapesError
@@ -13,6 +14,7 @@ from stapes_core.layers import fingerprint, unfold
 from stapes_core.space import SearchSpace
 from stapes_core.strategies import Proposal, Strategy
 from stapes_firmware.assemble import untrained_graph
+from stapes_firmware.graph import ModelError
 from stapes_firmware.image import estimate_image
 from stapes_services.store.tables import CandidateRow
 
@@ -23,21 +25,30 @@ def space_of(dataset: Dataset) -> SearchSpace:
     return SearchSpace(dataset.window_ms, dataset.recorded_rate_hz, len(dataset.labels))
 
 
-def estimate(genome: Genome, label_count: int) -> Footprint:
-    return estimate_image(genome.front_end, untrained_graph(unfold(genome, label_count)))
+def estimate(genome: Genome, label_count: int, build: Build) -> Footprint:
+    return estimate_image(genome.front_end, untrained_graph(unfold(genome, label_count)), build)
 
 
-def predicted_excess(config: SearchConfig, genome: Genome, label_count: int) -> str | None:
+def plan_build(config: SearchConfig, genome: Genome, label_count: int) -> Build:
+    """The fastest that is expected to fit. Raises `JobError(TOO_LARGE)` if none is."""
+    build = Build(engine=config.engine)
     try:
-        excess = config.excess(estimate(genome, label_count))
-    except JobError as error:
-        return str(error)
-    return excess and f"Its estimated {excess}."
+        footprint = estimate(genome, label_count, build)
+        if build.engine == "compiled" and footprint.ram_bytes > config.ram_limit_bytes:
+            build = Build(least_ram=True)
+            footprint = estimate(genome, label_count, build)
+    except ModelError as error:  # past the compiler's own limits
+        raise JobError(FailureKind.TOO_LARGE, str(error)) from None
+    if excess := config.excess(footprint):
+        raise JobError(FailureKind.TOO_LARGE, f"Its estimated {excess}.")
+    return build
 
 
 def refuse_impossible_limits(config: SearchConfig, dataset: Dataset) -> None:
-    if excess := predicted_excess(config, space_of(dataset).smallest(), len(dataset.labels)):
-        raise StapesError(f"Not even the smallest network fits. {excess}")
+    try:
+        plan_build(config, space_of(dataset).smallest(), len(dataset.labels))
+    except JobError as error:
+        raise StapesError(f"Not even the smallest network fits. {error}") from None
 
 
 @dataclass
@@ -73,12 +84,14 @@ class Generation:
             fingerprint=fingerprint(genome, label_count),
             parents=list(proposal.parents),
             genome=genome.model_dump(mode="json"),
+            build={"engine": self.config.engine},
         )
         if (first := self.seen.setdefault(row.fingerprint, row.id)) != row.id:
             row.state, row.duplicate_of = "duplicate", first
-        elif excess := predicted_excess(self.config, genome, label_count):
+            return row
+        try:
+            row.build = plan_build(self.config, genome, label_count).model_dump(mode="json")
+        except JobError as error:
             row.state = "rejected"
-            row.failure = Failure(type=FailureKind.TOO_LARGE, message=excess).model_dump(
-                mode="json"
-            )
+            row.failure = Failure(type=error.kind, message=str(error)).model_dump(mode="json")
         return row

@@ -1,22 +1,19 @@
 """Rows, as users see them."""
 
 from collections import Counter
-from collections.abc import Collection
 
 from sqlalchemy import func, select
 
 from stapes_core import ranking
 from stapes_core.dataset import Dataset
 from stapes_core.genome import Genome
-from stapes_core.jobs import Role
 from stapes_core.ranking import Fitness, Point
-from stapes_core.views import CandidateView, Counts, DatasetView, Progress, SearchView
+from stapes_core.views import CandidateView, Counts, DatasetView, MemberView, Progress, SearchView
+from stapes_services.leases import can_serve
 from stapes_services.search.accuracy import caveats
 from stapes_services.search.loop import TEST_JOBS
 from stapes_services.search.records import Records
 from stapes_services.store.tables import UNFINISHED, CandidateRow, JobRow
-
-_JOINS_WITH = {"worker": "a worker", "device": "a board: start `device-agent`"}
 
 
 def dataset_view(dataset: Dataset) -> DatasetView:
@@ -50,7 +47,7 @@ def candidate_view(row: CandidateRow, fitness: Fitness | None) -> CandidateView:
         test_accuracy=row.test and row.test["accuracy"],
         test=row.test,
         fitness=score,
-        **figures,
+        **{"build": row.build} | figures,
     )
 
 
@@ -60,21 +57,20 @@ def front_view(search: Records) -> list[CandidateView]:
     return [candidate_view(rows[candidate_id], search.fitness) for candidate_id in ids]
 
 
-def search_view(search: Records, driven: bool, present: Collection[Role] | None) -> SearchView:
-    """`present` is the roles that have been heard from, if this controller would have heard."""
+def search_view(search: Records, driven: bool, members: list[MemberView] | None) -> SearchView:
+    """`members` is None unless this controller is the one that they would work for."""
     row = search.row
     stranded = row.state in UNFINISHED and not driven
     waiting_for = f"a controller: run `stapes resume {row.id}`" if stranded else None
-    if row.state in UNFINISHED and present is not None:
-        queued = select(JobRow.role).where(JobRow.state == "queued", JobRow.search_id == row.id)
-        absent = search.session.scalar(queued.where(JobRow.role.not_in(present)).limit(1))
-        waiting_for = _JOINS_WITH[absent] if absent else None
+    if row.state in UNFINISHED and members is not None:
+        waiting_for = _missing_member(search, members)
     picks = (row.picks or {}) if row.state == "done" else {}
     counts, done, total = _count(search)
     return SearchView(
         id=row.id,
         state="queued" if stranded else row.state,
         engine=search.config.engine,
+        bench=row.bench,
         error=row.error,
         created_at=row.created_at,
         finished_at=row.finished_at,
@@ -95,6 +91,17 @@ def search_view(search: Records, driven: bool, present: Collection[Role] | None)
         },
         caveats=caveats(search.dataset),
     )
+
+
+def _missing_member(search: Records, members: list[MemberView]) -> str | None:
+    row = search.row
+    present = {member.role for member in members if can_serve(member.role, member.benches, row)}
+    queued = select(JobRow.role).where(JobRow.state == "queued", JobRow.search_id == row.id)
+    absent = search.session.scalar(queued.where(JobRow.role.not_in(present)).limit(1))
+    if absent == "device":
+        wanted = row.bench or f"a board with the {search.config.engine} engine"
+        return f"{wanted}: start `device-agent`"
+    return absent and "a worker"
 
 
 def _count(search: Records) -> tuple[Counts, int, int]:

@@ -69,6 +69,7 @@ class SearchRow(Table):
     state: Mapped[SearchState] = mapped_column(default="queued")
     phase: Mapped[Phase] = mapped_column(default="evolving")
     generation: Mapped[int] = mapped_column(default=0)  # how many have been proposed
+    bench: Mapped[str | None]  # the kind of board that measures it, once one has
     fitness: Mapped[Document | None]
     picks: Mapped[Document | None]  # name → candidate id
     error: Mapped[str | None]
@@ -95,6 +96,7 @@ class CandidateRow(Table):
     latency_ms: Mapped[float | None]
     parents: Mapped[list[int]]
     genome: Mapped[Document]
+    build: Mapped[Document]
     training: Mapped[Document | None]
     measurement: Mapped[Document | None]
     test: Mapped[Document | None]

@@ -57,7 +57,7 @@ def search(
     seed: Annotated[int | None, typer.Option(help="Seeds the search. Default: 0.")] = None,
     pattern: Pattern = None,
     strategy: Annotated[str | None, typer.Option(help="default, fitness or random.")] = None,
-    engine: Annotated[str | None, typer.Option(help="compiled.")] = None,
+    engine: Annotated[str | None, typer.Option(help="compiled (the default) or tflm.")] = None,
     max_latency_ms: Annotated[float | None, typer.Option(help="From PCM to logits.")] = None,
     max_flash_kb: Annotated[float | None, typer.Option(help="Of the whole image.")] = None,
     max_ram_kb: Annotated[float | None, typer.Option(help="Stack included.")] = None,
