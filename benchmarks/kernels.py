@@ -2,7 +2,7 @@
 
 python benchmarks/kernels.py [MODEL.tflite ...]
 
-Prints a table of typical layers, and one of the models given (each up to its softmax).
+Prints a table of typical layers, and one of the models given.
 """
 
 import argparse
@@ -76,9 +76,7 @@ def main() -> None:
     paths = parser.parse_args().models
     print_table("Layer", typical_layers())
     if paths:
-        models = {
-            path.name: read_tflite(path.read_bytes(), drop_final_softmax=True) for path in paths
-        }
+        models = {path.name: read_tflite(path.read_bytes()) for path in paths}
         print_table("Model", models)
 
 

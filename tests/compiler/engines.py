@@ -38,9 +38,9 @@ def reference_logits(tflite_bytes, inputs):
     return np.array(outputs)
 
 
-def m4_logits(graph, inputs, portable=False):
+def m4_logits(graph, inputs, portable=False, least_ram=False):
     """The generated assembly, or with `portable` the generated C, on the emulated Cortex-M4."""
-    network = compile_network(graph)
+    network = compile_network(graph, least_ram=least_ram)
     inputs_at = len(inputs) * graph.output.size
     inputs_end = inputs_at + inputs.size
     arena_at = (inputs_end + _GUARD_BYTES) // 8 * 8

@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from stapes_firmware.graph import Graph, Op, OpKind, Tensor, output_length
+from stapes_firmware.graph import (
+    BINARY,
+    REDUCTIONS,
+    UNARY,
+    Graph,
+    Op,
+    OpKind,
+    Tensor,
+    broadcast_shape,
+    output_length,
+)
 
 
 class GraphBuilder:
@@ -52,6 +62,51 @@ class GraphBuilder:
         output = self._activation(self.last.shape, scale, activation)
         inputs = (self.last, other) if len(self.ops) % 2 else (other, self.last)
         return self._append(Op(OpKind.ADD, inputs, output, activation))
+
+    def combine(self, kind, other, activation="none"):
+        """ADD, SUB or MUL, with broadcasting, in either order."""
+        scales = self.last.scales[0], other.scales[0]
+        scale = 90 * scales[0] * scales[1] if kind is OpKind.MUL else max(scales)
+        scale *= 2.0 ** self.rng.uniform(*((-9, 7) if self._sometimes() else (-0.5, 1)))
+        output = self._activation(broadcast_shape(self.last, other), scale, activation)
+        inputs = (self.last, other) if self.rng.random() < 0.5 else (other, self.last)
+        return self._append(Op(kind, inputs, output, activation))
+
+    def constant(self, shape, like=None):
+        """Returns the tensor, and appends nothing."""
+        like = like or self._activation(shape, 2.0 ** self.rng.uniform(-9, -2), "none")
+        data = self.rng.integers(-128, 128, shape).astype(np.int8)
+        return Tensor(shape, like.scales, like.zero_point, data)
+
+    def reduce(self, kind, axes, keep=True):
+        source = self.last
+        lengths = [1 if axis in axes else n for axis, n in enumerate(source.shape)]
+        shape = tuple(n for axis, n in enumerate(lengths) if keep or axis not in axes)
+        output = Tensor(shape, source.scales, source.zero_point)
+        if kind is OpKind.MEAN and self.rng.random() < 0.8:
+            ratio = 2.0 ** self.rng.uniform(*((-8, 8) if self._sometimes() else (-3, 0)))
+            output = self._activation(shape, source.scales[0] * ratio, "none")
+        return self._append(Op(kind, (source,), output, axes=axes))
+
+    def pad(self, *margins):
+        shape = tuple(n + sum(margin) for n, margin in zip(self.last.shape, margins, strict=True))
+        output = Tensor(shape, self.last.scales, self.last.zero_point)
+        return self._append(Op(OpKind.PAD, (self.last,), output, margins=margins))
+
+    def concatenate(self, inputs, axis):
+        shape = list(self.last.shape)
+        shape[axis] = sum(each.shape[axis] for each in inputs)
+        output = Tensor(tuple(shape), self.last.scales, self.last.zero_point)
+        return self._append(Op(OpKind.CONCATENATION, tuple(inputs), output, axes=(axis,)))
+
+    def unary(self, kind, **options):
+        source = self.last
+        if kind in (OpKind.SOFTMAX, OpKind.LOGISTIC):
+            output = Tensor(source.shape, np.array([1 / 256], np.float32), -128)
+        else:
+            scale = source.scales[0] * 2.0 ** self.rng.uniform(-2, 1)
+            output = self._activation(source.shape, scale, "none")
+        return self._append(Op(kind, (source,), output, **options))
 
     def reshape(self, *shape):
         output = Tensor((1, *shape), self.last.scales, self.last.zero_point)
@@ -171,6 +226,54 @@ def awkward_graph(seed):
             builder.reshape(builder.last.size // builder.last.shape[-1], 1, builder.last.shape[-1])
         else:
             builder.reshape(height, 1, width * depth).conv(channels(), (pick(1, 3), 1))
+    return builder.graph()
+
+
+def branching_graph(seed):
+    """Operators of every kind, with tensors that stay alive while others come and go."""
+    rng = np.random.default_rng([seed, 3])
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    def some_axes():
+        return tuple(axis for axis in (1, 2, 3) if rng.random() < 0.5) or (pick(1, 2, 3),)
+
+    shape = (pick(1, 2, 5, 12), pick(1, 3, 7), pick(1, 2, 3, 4, 8, 13, 70))
+    builder = GraphBuilder(shape, seed, extreme=True)
+    for _ in range(rng.integers(1, 5)):
+        first, activation = builder.last, pick("none", "none", "relu", "relu6")
+        binary, reduction = pick(*BINARY), pick(*REDUCTIONS)
+        block = pick(
+            "constant", "excite", "outer", "skip", "reduce", "pad", "join", "unary", "softmax"
+        )
+        if block == "constant":
+            lengths = tuple(pick(1, length) for length in first.shape)[rng.integers(5) :]
+            builder.combine(binary, builder.constant(lengths), activation)
+        elif block == "excite":
+            builder.reduce(reduction, some_axes()).unary(OpKind.LOGISTIC)
+            builder.combine(binary, first, activation)
+        elif block == "outer":
+            other = builder.reduce(reduction, some_axes()).last
+            builder.last = first
+            builder.reduce(reduction, some_axes()).combine(binary, other, activation)
+        elif block == "skip":
+            builder.depthwise((pick(1, 3), 3)).conv(first.shape[3], (3, pick(1, 2)))
+            builder.combine(binary, pick(first, builder.last), activation)
+        elif block == "reduce":
+            builder.reduce(reduction, some_axes(), keep=pick(True, False))
+            builder.reshape(*(1, 1, 1, *builder.last.shape)[-3:])
+        elif block == "pad" and first.size < 2000:
+            builder.pad((0, 0), *((pick(0, 0, 1, 3), pick(0, 0, 2)) for _ in range(3)))
+        elif block == "join" and first.size < 2000:
+            axis = pick(1, 2, 3)
+            pooled = builder.pool(OpKind.MAX_POOL_2D, (2, 2), stride=(1, 1), padding="same").last
+            constant = builder.constant((*first.shape[:axis], 3, *first.shape[axis + 1 :]), first)
+            builder.concatenate([pooled, first, constant, first][: pick(1, 2, 3, 4)], axis)
+        elif block == "softmax":
+            builder.unary(OpKind.SOFTMAX, beta=pick(1.0, 1.0, 0.25, 7.0))
+        else:
+            builder.unary(pick(*UNARY))
     return builder.graph()
 
 

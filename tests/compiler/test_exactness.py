@@ -60,7 +60,7 @@ def test_whole_classifiers(seed):
 @pytest.mark.parametrize("name", ["kws_ref_model", "ad01_int8", "pretrainedResnet_quant"])
 def test_models_from_the_standard_converter(shared_data, name):
     content = (shared_data / "mlperf-tiny" / f"{name}.tflite").read_bytes()
-    assert_exact(read_tflite(content, drop_final_softmax=True))
+    assert_exact(read_tflite(content))
 
 
 def test_generated_c_on_the_cortex_m4():

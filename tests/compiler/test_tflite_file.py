@@ -85,15 +85,6 @@ def test_unsupported_operators_are_all_named_at_once():
         read_tflite(with_operator_codes(content, *codes))
 
 
-def test_a_final_softmax_is_dropped_only_when_asked():
-    content = write_tflite(GraphBuilder((8, 1, 4)).depthwise((3, 1)).flatten().graph())
-    codes = tflite.BuiltinOperator.DEPTHWISE_CONV_2D, tflite.BuiltinOperator.SOFTMAX
-    content = with_operator_codes(content, *codes)
-    with pytest.raises(ModelError, match="SOFTMAX"):
-        read_tflite(content)
-    assert read_tflite(content, drop_final_softmax=True).output.shape == (1, 8, 1, 4)
-
-
 def test_a_float_model_is_refused():
     content = bytearray(write_tflite(every_operator()))
     tensor = tflite.Model.GetRootAs(content).Subgraphs(0).Tensors(0)

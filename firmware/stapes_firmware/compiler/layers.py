@@ -6,14 +6,29 @@ Micro does: one rounding done otherwise changes output bytes.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from stapes_firmware.graph import Graph, ModelError, Op, OpKind, Tensor, check_graph
+from stapes_firmware.compiler.fixed_point import Multipliers, quantize_multipliers
+from stapes_firmware.graph import (
+    CONVOLUTIONS,
+    POOLS,
+    REDUCTIONS,
+    WEIGHTED,
+    Graph,
+    ModelError,
+    Op,
+    OpKind,
+    Tensor,
+    check_graph,
+)
 
-ADD_HEADROOM_BITS = 20  # ADD scales its inputs up by this much before it aligns them
+ADD_HEADROOM_BITS = 20  # ADD and SUB scale their inputs up by this much before they align them
+WINDOWED = (*WEIGHTED, *POOLS, *REDUCTIONS)
 
 
 class Axis(NamedTuple):
@@ -24,27 +39,16 @@ class Axis(NamedTuple):
     taps: int = 1
     stride: int = 1
     dilation: int = 1
-
-    @property
-    def reach(self) -> int:
-        """From the first window's start to the last one's end, padding included."""
-        return (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1
-
-    @property
-    def padding(self) -> int:
-        return max(self.reach - self.length, 0)
-
-    @property
-    def before(self) -> int:
-        return self.padding // 2
+    before: int = 0  # padding
 
     @property
     def after(self) -> int:
-        return self.padding - self.before
+        reach = (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+        return max(reach - self.length - self.before, 0)
 
 
 class Window(NamedTuple):
-    """The shape of any layer. Dense layers and ADD are windows of one tap."""
+    """The shape of a layer of `WINDOWED`. Dense layers are windows of one tap."""
 
     rows: Axis
     columns: Axis
@@ -59,12 +63,17 @@ class Window(NamedTuple):
     def taps(self) -> int:
         return self.rows.taps * self.columns.taps
 
-
-class Multipliers(NamedTuple):
-    """real = significand · 2^(shift − 31)"""
-
-    significands: NDArray[np.int32]
-    shifts: NDArray[np.int32]
+    def lead(self, row_pitch: int) -> int:
+        """How far before the first window the output must start, if it is made pixel by pixel
+        and may not touch what the pixel at hand or a later one reads."""
+        rows, columns, in_channels, out_channels = self
+        gain_down = columns.outputs * out_channels - rows.stride * row_pitch
+        gain_across = out_channels - columns.stride * in_channels
+        return (
+            out_channels
+            + max(gain_down, 0) * (rows.outputs - 1)
+            + max(gain_across, 0) * (columns.outputs - 1)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +81,6 @@ class Layer:
     """An operator that moves data. Its `sources` own their storage: reshapes are seen through."""
 
     op: Op
-    window: Window
     sources: tuple[Tensor, ...]
     operators: tuple[int, ...]  # indices in the `.tflite` file
 
@@ -80,39 +88,59 @@ class Layer:
     def target(self) -> Tensor:
         return self.op.output
 
+    @cached_property
+    def window(self) -> Window:
+        op = self.op
+        source, output = op.inputs[0], op.output
+        if op.kind in REDUCTIONS:
+            return _reduction_window(op)
+        if op.kind is OpKind.FULLY_CONNECTED:
+            units, depth = op.inputs[1].shape
+            rows = source.size // depth
+            return Window(Axis(rows, rows), Axis(1, 1), depth, units)
+        down, across = _axis(op, 0), _axis(op, 1)
+        if down == Axis(1, 1):  # as Conv1D has it; kernels need only know time along the rows
+            down, across = across, down
+        return Window(down, across, source.shape[3], output.shape[3])
+
     def limits(self) -> tuple[int, int]:
-        """The least and greatest output that the activation lets through."""
-        zero_point = self.target.zero_point
-        if self.op.activation == "none":
-            return -128, 127
-        if self.op.activation == "relu":
-            return zero_point, 127
-        six = np.float32(6) / np.float32(max(self.target.scales[0], 1e-3))  # capped far past 127
-        return zero_point, min(zero_point + math.floor(float(six) + 0.5), 127)
+        return activation_limits(self.target, self.op.activation)
 
     def weights(self) -> NDArray[np.int8]:
         """[output channel, row tap, column tap, input channel]; depthwise has one input channel."""
-        window = self.window
-        data = np.asarray(self.op.inputs[1].data, np.int8)
-        if self.op.kind is OpKind.DEPTHWISE_CONV_2D:
-            data = data.reshape(-1, window.out_channels).T
-        return data.reshape(window.out_channels, window.rows.taps, window.columns.taps, -1)
+        op, (rows, columns, _, channels) = self.op, self.window
+        data = np.asarray(op.inputs[1].data, np.int8)
+        if op.kind is OpKind.DEPTHWISE_CONV_2D:
+            data = data.reshape(-1, channels).T
+        if op.kind in CONVOLUTIONS:
+            down, across = (_taps_in_use(op, axis) for axis in (0, 1))
+            data = data.reshape(channels, *op.kernel_size, -1)[:, down, across]
+        return data.reshape(channels, rows.taps, columns.taps, -1)
 
     def bias(self) -> NDArray[np.int32]:
         return np.asarray(self.op.inputs[2].data, np.int32).ravel()
 
     def multipliers(self) -> Multipliers:
-        """One for each output channel; for ADD, one for each input and then the output's."""
+        """One for each output channel, or for all; for ADD and SUB, each input's comes first."""
+        kind = self.op.kind
         scales = [tensor.scales.astype(np.float32) for tensor in self.op.inputs[:2]]
         output_scale = float(np.float32(self.target.scales[0]))
-        if self.op.kind is OpKind.ADD:
+        if kind in (OpKind.ADD, OpKind.SUB):
             first, second = float(scales[0][0]), float(scales[1][0])
             common = 2 * max(first, second)
-            rescale = common / (output_scale * (1 << ADD_HEADROOM_BITS))
-            return _quantize([first / common, second / common, rescale], largest_shift=0)
+            rescale = min(common / (output_scale * (1 << ADD_HEADROOM_BITS)), 2)
+            precision = np.float32 if kind is OpKind.SUB else np.float64
+            real = np.array([first / common, second / common, rescale], precision)
+            return quantize_multipliers(real, largest_shift=0)
+        if kind is OpKind.MEAN:
+            significands, shifts = quantize_multipliers([float(scales[0][0]) / output_scale])
+            count = self.window.taps
+            gained = min(count.bit_length() - 1, 31 + shifts.item())
+            divided = (significands.item() << gained) // count  # may be under 2^30
+            return Multipliers(np.array([divided], np.int32), shifts - gained)
+        channels = self.window.out_channels if kind in WEIGHTED else 1
         product = scales[0].astype(np.float64) * scales[1]
-        real = np.broadcast_to(product / output_scale, self.window.out_channels)
-        return _quantize(real, largest_shift=30)
+        return quantize_multipliers(np.broadcast_to(product / output_scale, channels))
 
 
 class Network(NamedTuple):
@@ -123,46 +151,61 @@ class Network(NamedTuple):
 
 def lower(graph: Graph) -> Network:
     check_graph(graph)
-    storage = {graph.input: graph.input}
+    storage: dict[Tensor, Tensor] = {}
     layers = []
     for index, op in enumerate(graph.ops):
-        sources = tuple(storage[source] for source in op.sources)
+        sources = tuple(storage.get(source, source) for source in op.sources)
         if op.kind is OpKind.RESHAPE:
             storage[op.output] = sources[0]
         else:
-            storage[op.output] = op.output
-            layers.append(Layer(op, _window(op), sources, op.file_indices or (index,)))
-    return Network(graph.input, tuple(layers), storage[graph.output])
+            layers.append(Layer(op, sources, op.file_indices or (index,)))
+    return Network(graph.input, tuple(layers), storage.get(graph.output, graph.output))
 
 
-def _window(op: Op) -> Window:
-    source, output = op.inputs[0], op.output
-    if op.kind is OpKind.ADD:
-        return Window(Axis(1, 1), Axis(1, 1), source.size, source.size)
-    if op.kind is OpKind.FULLY_CONNECTED:
-        units, depth = op.inputs[1].shape
-        return Window(Axis(source.size // depth, source.size // depth), Axis(1, 1), depth, units)
-    rows, columns = map(
-        _axis, source.shape[1:3], output.shape[1:3], op.kernel_size, op.stride, op.dilation
-    )
-    return Window(rows, columns, source.shape[3], output.shape[3])
+def activation_limits(tensor: Tensor, activation: str) -> tuple[int, int]:
+    """The least and greatest value that the activation lets through."""
+    if activation == "none":
+        return -128, 127
+    if activation == "relu":
+        return tensor.zero_point, 127
+    six = np.float32(6) / np.float32(max(tensor.scales[0], 1e-3))  # capped far past 127
+    return tensor.zero_point, min(tensor.zero_point + math.floor(float(six) + 0.5), 127)
 
 
-def _axis(length: int, outputs: int, taps: int, stride: int, dilation: int) -> Axis:
-    """A step that is never taken counts as 1, so that every distance lies within the input."""
-    return Axis(length, outputs, taps, stride if outputs > 1 else 1, dilation if taps > 1 else 1)
+def _axis(op: Op, axis: int) -> Axis:
+    length, outputs = op.inputs[0].shape[1 + axis], op.output.shape[1 + axis]
+    used, stride, dilation = _taps_in_use(op, axis), op.stride[axis], op.dilation[axis]
+    taps, before = used.stop - used.start, _padding_before(op, axis) - used.start * dilation
+    # A step that is never taken counts as 1, so that every distance lies within the input.
+    stride, dilation = stride if outputs > 1 else 1, dilation if taps > 1 else 1
+    return Axis(length, outputs, taps, stride, dilation, before)
 
 
-def _quantize(real: ArrayLike, largest_shift: int) -> Multipliers:
-    fractions, shifts = np.frexp(np.minimum(np.asarray(real, np.float64), 2.0**32))
-    significands = np.floor(fractions * 2.0**31 + 0.5).astype(np.int64)
-    carried = significands >> 31
-    significands >>= carried
-    shifts = shifts + carried
-    if shifts.max() > largest_shift:
-        raise ModelError("an operator's output scale is too small for the scales of its inputs")
-    vanishes = shifts < -31
-    return Multipliers(
-        np.where(vanishes, 0, significands).astype(np.int32),
-        np.where(vanishes, 0, shifts).astype(np.int32),
-    )
+def _padding_before(op: Op, axis: int) -> int:
+    travel = (op.output.shape[1 + axis] - 1) * op.stride[axis]
+    reach = travel + (op.kernel_size[axis] - 1) * op.dilation[axis] + 1
+    return max(reach - op.inputs[0].shape[1 + axis], 0) // 2
+
+
+def _taps_in_use(op: Op, axis: int) -> "slice[int, int, None]":
+    """The others only ever see padding, which adds nothing to a sum or a pool."""
+    before, dilation = _padding_before(op, axis), op.dilation[axis]
+    travel = (op.output.shape[1 + axis] - 1) * op.stride[axis]
+    first = min(max(-((travel - before) // dilation), 0), before // dilation)
+    last = (op.inputs[0].shape[1 + axis] - 1 + before) // dilation
+    return slice(first, min(last + 1, op.kernel_size[axis]))
+
+
+def _reduction_window(op: Op) -> Window:
+    """Each run of reduced axes, with the kept ones before it, becomes one axis of a pool."""
+    lengths = [(axis in op.axes, n) for axis, n in enumerate(op.inputs[0].shape) if n > 1]
+    axes, kept = [], 1
+    for is_reduced, run in groupby(lengths, key=lambda pair: pair[0]):
+        size = math.prod(length for _, length in run)
+        if is_reduced:
+            axes.append(Axis(kept * size, kept, size, size if kept > 1 else 1))
+        kept = 1 if is_reduced else size
+    if len(axes) > 2:
+        raise ModelError(f"{op.kind} over more than two separate runs of axes is not supported")
+    rows, columns, *_ = *axes, Axis(1, 1), Axis(1, 1)
+    return Window(rows, columns, kept, kept)

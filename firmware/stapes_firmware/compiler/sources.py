@@ -57,7 +57,7 @@ class CompiledNetwork:
             raise StapesError(f"the prefix {prefix!r} must be a letter, then letters, digits or _")
         self._prefix = prefix
         self._network = lower(graph)
-        self._program = Program(self._network)
+        self._program = Program(self._network, least_ram)
         plan = self._program.plan
         self.arena_bytes = plan.arena_bytes
         self.stack_bytes = self._program.stack_bytes  # of the assembly; it calls nothing

@@ -6,162 +6,209 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
-import tflite
-from numpy.typing import NDArray
 
 from stapes_firmware.graph import (
-    MAX_OPS,
+    BINARY,
+    CONVOLUTIONS,
     POOLS,
+    REDUCTIONS,
+    UNARY,
     WEIGHTED,
     Graph,
     ModelError,
     Op,
     OpKind,
     Tensor,
+    broadcast_shape,
     check_graph,
 )
-from stapes_firmware.tflite_file import schema
+from stapes_firmware.tflite_file import schema, shapes
+from stapes_firmware.tflite_file.dilation import JOIN, ONLY_AROUND_A_CONVOLUTION, SPLIT, DealtOut
+from stapes_firmware.tflite_file.tables import INTEGER_TYPES, Operator, Tables
 
 _Name = TypeVar("_Name")
-_MAX_RANK = 8
 _NO_TENSOR = -1
-_TYPE_NAMES = {
-    code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()
-}
+_CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
+_SUPPORTED = {*OpKind, *shapes.RESHAPES, *_CONVERSIONS, SPLIT, JOIN}
+# Flatbuffers has no verifier for Python: a bad offset or number shows as any of these.
+_DAMAGE = (struct.error, LookupError, ValueError, TypeError, AttributeError, ArithmeticError)
 
 
-def read_tflite(content: bytes, *, drop_final_softmax: bool = False) -> Graph:
-    """Raises `ModelError` for a file that is damaged, not int8, or uses other operators.
+def read_tflite(content: bytes) -> Graph:
+    """Raises `ModelError` for a file that is damaged, too large, not int8, or uses other operators.
 
-    With `drop_final_softmax`, a model that ends in a softmax is read up to its logits.
+    A float or uint8 input or output is left out: the graph ends at the int8 tensor next to it.
     """
     if content[4:8] != schema.FILE_IDENTIFIER:
         raise ModelError("this is not a .tflite file")
     try:
-        graph = _Reader(content).graph(drop_final_softmax)
-    except (struct.error, IndexError, ValueError, TypeError, AttributeError) as error:
-        # Flatbuffers has no verifier for Python: a bad offset shows as any of these.
+        graph = _Reader(Tables(content)).graph()
+    except _DAMAGE as error:
         raise ModelError("the .tflite file is damaged or cut short") from error
     check_graph(graph)
     return graph
-
-
-def _vector(table: Any, field: str) -> NDArray[Any]:
-    if table is None or not getattr(table, f"{field}Length")():
-        return np.empty(0, np.uint8)
-    return np.asarray(getattr(table, f"{field}AsNumpy")())
-
-
-def _item(table: Any, field: str, index: int) -> Any:
-    if not 0 <= index < getattr(table, f"{field}Length")():
-        raise IndexError(field)
-    return getattr(table, field)(index)
 
 
 def _named(codes: Mapping[_Name, int], code: int, what: str) -> _Name:
     for name, known in codes.items():
         if known == code:
             return name
-    raise ModelError(f"the model uses {what} other than {', '.join(map(str, codes))}")
+    raise ModelError(f"it uses {what} other than {', '.join(map(str, codes))}")
 
 
 class _Reader:
-    def __init__(self, content: bytes) -> None:
-        self._model = tflite.Model.GetRootAs(content)
-        if self._model.Version() != schema.SCHEMA_VERSION:
-            raise ModelError(f"only version {schema.SCHEMA_VERSION} of .tflite is supported")
-        self._subgraph = _item(self._model, "Subgraphs", 0)
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+        self._ops: list[Op] = []
+        # What each of the file's tensors stands for, by its index.
         self._tensors: dict[int, Tensor] = {}
+        self._computed_shapes: dict[int, shapes.Integers] = {}
+        self._dealt_out: dict[int, DealtOut] = {}
 
-    def graph(self, drop_final_softmax: bool) -> Graph:
-        count = self._subgraph.OperatorsLength()
-        if count > MAX_OPS:
-            raise ModelError(f"the model has more than {MAX_OPS} operators")
-        operators = [self._subgraph.Operators(index) for index in range(count)]
-        names = [self._operator_name(operator) for operator in operators]
-        inputs, outputs = _vector(self._subgraph, "Inputs"), _vector(self._subgraph, "Outputs")
-        if drop_final_softmax and names[-1:] == ["SOFTMAX"]:
-            names.pop()
-            outputs = _vector(operators.pop(), "Inputs")[:1]
-        if unsupported := sorted(set(names) - set(OpKind)):
+    def graph(self) -> Graph:
+        tables = self._tables
+        operators = tables.operators()
+        unsupported = {
+            operator.name
+            for operator in operators
+            if operator.name not in _SUPPORTED and not self._computes_a_shape(operator)
+        }
+        if unsupported:
             raise ModelError(
-                f"the model uses operators that are not supported: {', '.join(unsupported)}. "
-                f"It must be int8 from input to output, and made of {', '.join(OpKind)}"
+                f"the model uses operators that are not supported: {', '.join(sorted(unsupported))}"
+                f". Supported are {', '.join(OpKind)}, and those that work out shapes"
             )
-        if len(inputs) != 1 or len(outputs) != 1:
+        if len(tables.inputs) != 1 or len(tables.outputs) != 1:
             raise ModelError("the model must have one input and one output")
-        ops = tuple(map(self._op, map(OpKind, names), operators))
-        ops = tuple(replace(op, file_indices=(index,)) for index, op in enumerate(ops))
-        return Graph(self._tensor(inputs[0]), ops, self._tensor(outputs[0]))
+        first, last = int(tables.inputs[0]), int(tables.outputs[0])
+        if tables.has_open_length(first):
+            raise ModelError("the model's input must have a fixed shape, but for the batch")
+        for operator in [each for each in operators if each.name in _CONVERSIONS]:
+            if operator.inputs == (first,) and tables.type_of(first) in ("float32", "uint8"):
+                (first,) = operator.outputs
+                operators.remove(operator)
+            elif operator.outputs == (last,) and tables.type_of(last) in ("float32", "uint8"):
+                (last,) = operator.inputs
+                operators.remove(operator)
+        source = self._tensor(first)
+        for operator in operators:
+            try:
+                self._read(operator)
+            except ModelError as error:
+                raise ModelError(f"operator {operator.index} ({operator.name}): {error}") from None
+        return Graph(source, tuple(self._ops), self._tensor(last))
 
-    def _operator_name(self, operator: Any) -> str:
-        entry = _item(self._model, "OperatorCodes", operator.OpcodeIndex())
-        code = max(entry.BuiltinCode(), entry.DeprecatedBuiltinCode())
-        return str(tflite.BUILTIN_OPCODE2NAME.get(code, f"number {code}"))
+    def _computes_a_shape(self, operator: Operator) -> bool:
+        return (
+            operator.name in shapes.ARITHMETIC
+            and self._tables.type_of(operator.outputs[0]) in INTEGER_TYPES
+        )
 
-    def _op(self, kind: OpKind, operator: Any) -> Op:
-        indices = _vector(operator, "Inputs")
-        (output,) = map(self._tensor, _vector(operator, "Outputs")[:2])
-        inputs = [self._tensor(indices[0])]
-        if kind is OpKind.ADD:
-            inputs.append(self._tensor(indices[1]))
-        elif kind in WEIGHTED:
-            weights = self._tensor(indices[1], axis=schema.channel_axis(kind))
-            if len(indices) > 2 and indices[2] != _NO_TENSOR:
-                bias = self._tensor(indices[2], "int32")
-            else:
-                zeros = np.broadcast_to(np.int32(0), weights.shape[schema.channel_axis(kind)])
-                bias = Tensor(zeros.shape, inputs[0].scales[:1] * weights.scales, data=zeros)
-            inputs += [weights, bias]
-        op = Op(kind, tuple(inputs), output)
-        return op if kind is OpKind.RESHAPE else self._with_options(op, operator)
+    def _read(self, operator: Operator) -> None:
+        name, (source, *arguments), (target,) = operator.name, operator.inputs, operator.outputs
+        dealt_out = self._dealt_out.get(source)
+        if name == "SHAPE":
+            self._computed_shapes[target] = np.array(self._tensor(source).shape, np.int64)
+        elif self._computes_a_shape(operator):
+            inputs = [self._integers(index) for index in operator.inputs]
+            self._computed_shapes[target] = shapes.evaluate(operator, inputs)
+        elif name == "DEQUANTIZE":
+            raise ModelError("the model must be int8 throughout, but for its input and output")
+        elif name == SPLIT:
+            block, margins = map(self._integers, arguments)
+            self._dealt_out[target] = DealtOut(self._tensor(source), block, margins, operator.index)
+        elif name == JOIN:
+            if dealt_out is None:
+                raise ModelError(ONLY_AROUND_A_CONVOLUTION)
+            block, crops = map(self._integers, arguments)
+            self._ops += dealt_out.joined(block, crops, operator.index)
+            self._tensors[target] = self._ops[-1].output
+        elif dealt_out is None:
+            self._ops.append(self._op(operator, self._tensor(source)))
+            self._tensors[target] = self._ops[-1].output
+        elif name in shapes.RESHAPES:
+            self._dealt_out[target] = dealt_out
+        else:
+            op = self._op(operator, self._tables.tensor(source))
+            self._dealt_out[target] = dealt_out.convolved(op)
 
-    def _with_options(self, op: Op, operator: Any) -> Op:
-        table, name = operator.BuiltinOptions(), schema.OPTIONS_TABLES[op.kind]
-        has_window = op.kind not in (OpKind.ADD, OpKind.FULLY_CONNECTED)
-        if table is None and not has_window:
-            return op
-        if operator.BuiltinOptionsType() != getattr(tflite.BuiltinOptions, name):
-            raise ValueError("options of another operator")
-        options = getattr(tflite, name)()
-        options.Init(table.Bytes, table.Pos)
-        activation = _named(schema.ACTIVATIONS, options.FusedActivationFunction(), "an activation")
-        op = replace(op, activation=activation)
-        if op.kind is OpKind.FULLY_CONNECTED and options.WeightsFormat():
-            raise ModelError("the model has shuffled weights, which are not supported")
-        if not has_window:
-            return op
-        padding = _named(schema.PADDINGS, options.Padding(), "a padding")
-        op = replace(op, padding=padding, stride=(options.StrideH(), options.StrideW()))
-        if op.kind in POOLS:
-            return replace(op, pool_size=(options.FilterHeight(), options.FilterWidth()))
-        return replace(op, dilation=(options.DilationHFactor(), options.DilationWFactor()))
+    def _op(self, operator: Operator, source: Tensor) -> Op:
+        """The file's own shapes are wrong where they follow from an open batch size."""
+        arguments, output = operator.inputs[1:], self._tables.tensor(operator.outputs[0])
+        kind = OpKind.RESHAPE if operator.name in shapes.RESHAPES else OpKind(operator.name)
+        op = Op(kind, (source,), output, file_indices=(operator.index,))
+        shape = output.shape
+        if kind is OpKind.RESHAPE:
+            argument = self._integers(arguments[0]) if arguments else None
+            shape = shapes.reshaped(operator, source.shape, argument)
+        elif kind is OpKind.PAD:
+            margins = self._integers(arguments[0]).tolist()
+            op = replace(op, margins=tuple((int(before), int(after)) for before, after in margins))
+        elif kind in REDUCTIONS:
+            op = replace(op, axes=_axes(self._integers(arguments[0]).ravel().tolist(), source))
+        elif kind in UNARY:
+            shape = source.shape
+        else:
+            options = operator.options(schema.OPTIONS_TABLES[kind])
+            others = (
+                self._weights(op, arguments) if kind in WEIGHTED else map(self._tensor, arguments)
+            )
+            op = _with_options(replace(op, inputs=(source, *others)), options)
+            if kind in BINARY:
+                shape = broadcast_shape(*op.inputs)
+            elif kind is OpKind.SOFTMAX:
+                shape = source.shape
+            elif kind is OpKind.FULLY_CONNECTED:
+                units, depth = op.inputs[1].shape
+                keeps_dimensions = options is not None and options.KeepNumDims()
+                shape = (
+                    *(source.shape[:-1] if keeps_dimensions else [source.size // depth]),
+                    units,
+                )
+        return replace(op, output=replace(output, shape=shape))
 
-    def _tensor(self, index: int, dtype: str = "int8", axis: int = 0) -> Tensor:
-        index = int(index)
+    def _weights(self, op: Op, indices: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+        axis = schema.channel_axis(op.kind)
+        weights = self._tables.tensor(indices[0], channel_axis=axis)
+        if len(indices) > 1 and indices[1] != _NO_TENSOR:
+            return weights, self._tables.tensor(indices[1], "int32")
+        zeros = np.broadcast_to(np.int32(0), weights.shape[axis])
+        with np.errstate(all="ignore"):  # bad scales are refused later
+            return weights, Tensor(
+                zeros.shape, op.inputs[0].scales[:1] * weights.scales, data=zeros
+            )
+
+    def _tensor(self, index: int) -> Tensor:
+        if index in self._dealt_out:
+            raise ModelError(ONLY_AROUND_A_CONVOLUTION)
         if index not in self._tensors:
-            entry = _item(self._subgraph, "Tensors", index)
-            self._tensors[index] = self._read_tensor(entry, dtype, axis)
+            self._tensors[index] = self._tables.tensor(index)
         return self._tensors[index]
 
-    def _read_tensor(self, entry: Any, dtype: str, axis: int) -> Tensor:
-        if (found := _TYPE_NAMES.get(entry.Type(), "unknown")) != dtype:
-            raise ModelError(
-                f"the model has {found} tensors where {dtype} is needed: "
-                "convert it with full int8 quantisation, input and output included"
-            )
-        if entry.Sparsity() is not None:
-            raise ModelError("the model has sparse tensors, which are not supported")
-        if entry.ShapeLength() > _MAX_RANK:
-            raise ModelError(f"the model has a tensor of more than {_MAX_RANK} dimensions")
-        shape = tuple(_vector(entry, "Shape").tolist())
-        quantization = entry.Quantization()
-        scales = _vector(quantization, "Scale").astype(np.float32, copy=False)
-        zero_points = _vector(quantization, "ZeroPoint")
-        if np.any(zero_points != zero_points[:1]):
-            raise ModelError("the model has a zero point for each channel, which is not supported")
-        if len(shape) > 1 and scales.size > 1 and quantization.QuantizedDimension() != axis:
-            raise ModelError("the model has scales along an axis other than the output channels")
-        content = _vector(_item(self._model, "Buffers", entry.Buffer()), "Data")
-        data = content.view(dtype).reshape(shape) if content.size else None
-        return Tensor(shape, scales, int(zero_points[0]) if zero_points.size else 0, data)
+    def _integers(self, index: int) -> shapes.Integers:
+        computed = self._computed_shapes.get(index)
+        return self._tables.integers(index) if computed is None else computed
+
+
+def _axes(listed: list[int], source: Tensor) -> tuple[int, ...]:
+    return tuple(sorted({axis + len(source.shape) * (axis < 0) for axis in listed}))
+
+
+def _with_options(op: Op, options: Any) -> Op:
+    if op.kind is OpKind.SOFTMAX:
+        return replace(op, beta=options.Beta())
+    if options is None and op.kind in (*BINARY, OpKind.FULLY_CONNECTED):
+        return op
+    activation = _named(schema.ACTIVATIONS, options.FusedActivationFunction(), "an activation")
+    op = replace(op, activation=activation)
+    if op.kind is OpKind.CONCATENATION:
+        return replace(op, axes=_axes([options.Axis()], op.inputs[0]))
+    if op.kind is OpKind.FULLY_CONNECTED and options.WeightsFormat():
+        raise ModelError("it has shuffled weights, which are not supported")
+    if op.kind not in (*CONVOLUTIONS, *POOLS):
+        return op
+    padding = _named(schema.PADDINGS, options.Padding(), "a padding")
+    op = replace(op, padding=padding, stride=(options.StrideH(), options.StrideW()))
+    if op.kind in POOLS:
+        return replace(op, pool_size=(options.FilterHeight(), options.FilterWidth()))
+    return replace(op, dilation=(options.DilationHFactor(), options.DilationWFactor()))

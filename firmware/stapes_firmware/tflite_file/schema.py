@@ -23,9 +23,15 @@ OPTIONS_TABLES = {
     OpKind.DEPTHWISE_CONV_2D: "DepthwiseConv2DOptions",
     OpKind.FULLY_CONNECTED: "FullyConnectedOptions",
     OpKind.ADD: "AddOptions",
+    OpKind.SUB: "SubOptions",
+    OpKind.MUL: "MulOptions",
     OpKind.AVERAGE_POOL_2D: "Pool2DOptions",
     OpKind.MAX_POOL_2D: "Pool2DOptions",
+    OpKind.MEAN: "ReducerOptions",
+    OpKind.REDUCE_MAX: "ReducerOptions",
+    OpKind.CONCATENATION: "ConcatenationOptions",
     OpKind.RESHAPE: "ReshapeOptions",
+    OpKind.SOFTMAX: "SoftmaxOptions",
 }
 
 

@@ -1,6 +1,6 @@
 """Writes a `Graph` as a `.tflite` file, without TensorFlow's converter."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import flatbuffers
@@ -8,20 +8,18 @@ import numpy as np
 import tflite
 from numpy.typing import ArrayLike
 
-from stapes_firmware.graph import POOLS, Graph, Op, OpKind, Tensor, check_graph
+from stapes_firmware.graph import BINARY, POOLS, REDUCTIONS, Graph, Op, OpKind, Tensor, check_graph
 from stapes_firmware.tflite_file import schema
 
 _BUFFER_ALIGNMENT = 16  # the schema's force_align
 
 # The first version of each operator that takes int8.
-_INT8_VERSIONS = {
+_INT8_VERSIONS = dict.fromkeys(OpKind, 2) | {
     OpKind.CONV_2D: 3,
     OpKind.DEPTHWISE_CONV_2D: 3,
     OpKind.FULLY_CONNECTED: 4,
-    OpKind.ADD: 2,
-    OpKind.AVERAGE_POOL_2D: 2,
-    OpKind.MAX_POOL_2D: 2,
     OpKind.RESHAPE: 1,
+    OpKind.QUANTIZE: 1,
 }
 _KEEP_DIMENSIONS_VERSION = 5
 _PER_CHANNEL_DENSE_VERSION = 12
@@ -90,24 +88,32 @@ class _Writer:
             self._tensor(tensor, axis=schema.channel_axis(op.kind) if position == 1 else 0)
             for position, tensor in enumerate(op.inputs)
         ]
-        if op.kind is OpKind.RESHAPE:
-            shape = np.array(op.output.shape, np.int32)
-            inputs.append(self._tensor(Tensor(shape.shape, np.empty(0, np.float32), data=shape)))
-        table = schema.OPTIONS_TABLES[op.kind]
-        return self._table(
-            "Operator",
-            OpcodeIndex=self._codes.setdefault((op.kind, _version(op)), len(self._codes)),
-            Inputs=self._vector(inputs, "<i4"),
-            Outputs=self._vector([self._tensor(op.output)], "<i4"),
-            BuiltinOptionsType=getattr(tflite.BuiltinOptions, table),
-            BuiltinOptions=self._table(table, **self._options(op)),
-        )
+        arguments = {OpKind.RESHAPE: op.output.shape, OpKind.PAD: op.margins}
+        arguments |= dict.fromkeys(REDUCTIONS, op.axes)
+        if op.kind in arguments:
+            array = np.array(arguments[op.kind], np.int32)
+            inputs.append(self._tensor(Tensor(array.shape, np.empty(0, np.float32), data=array)))
+        fields = {
+            "OpcodeIndex": self._codes.setdefault((op.kind, _version(op)), len(self._codes)),
+            "Inputs": self._vector(inputs, "<i4"),
+            "Outputs": self._vector([self._tensor(op.output)], "<i4"),
+        }
+        if table := schema.OPTIONS_TABLES.get(op.kind):
+            fields["BuiltinOptionsType"] = getattr(tflite.BuiltinOptions, table)
+            fields["BuiltinOptions"] = self._table(table, **self._options(op))
+        return self._table("Operator", **fields)
 
-    def _options(self, op: Op) -> dict[str, int]:
+    def _options(self, op: Op) -> Mapping[str, float]:
         if op.kind is OpKind.RESHAPE:
             return {"NewShape": self._vector(op.output.shape, "<i4")}
+        if op.kind in REDUCTIONS:
+            return {"KeepDims": len(op.output.shape) == len(op.inputs[0].shape)}
+        if op.kind is OpKind.CONCATENATION:
+            return {"Axis": op.axes[0]}
+        if op.kind is OpKind.SOFTMAX:
+            return {"Beta": op.beta}
         options = {"FusedActivationFunction": schema.ACTIVATIONS[op.activation]}
-        if op.kind is OpKind.ADD:
+        if op.kind in BINARY:
             return options
         if op.kind is OpKind.FULLY_CONNECTED:
             return options | {"KeepNumDims": _keeps_dimensions(op)}

@@ -1,7 +1,7 @@
 """Collects assembly text, and with it the bytes and cycles that it will take.
 
-Every instruction is 32 bits wide. So sizes are known without an assembler, and no load falls off
-a word boundary, where it would lose its overlap with the load before it.
+Every instruction is 32 bits wide, or one of a pair of 16. So sizes are known without an assembler,
+and no load falls off a word boundary, where it would lose its overlap with the load before it.
 """
 
 import math
@@ -52,6 +52,10 @@ class Code:
         self.lines.append(text)
         self.size_bytes += INSTRUCTION_BYTES
         self.cycles += cycles * self.runs
+
+    def narrow_pair(self, first: str, second: str, cycles: float) -> None:
+        self.lines.append(first)
+        self.op(second, cycles)
 
     def load(self, register: str, address: str, kind: str = "ldr", extra: float = 0) -> None:
         """Loads in a row overlap, unless the earlier one changes its base register."""
@@ -189,8 +193,9 @@ class Code:
 class Pointer:
     """A register that is moved only when it must be: at a loop's edge, or for a far offset."""
 
-    def __init__(self, code: Code, register: str) -> None:
+    def __init__(self, code: Code, register: str, in_flash: bool = False) -> None:
         self._code = code
+        self.wait_cycles = FLASH_WAIT_CYCLES * in_flash
         self.register = register
         self._lag = 0
 
@@ -199,6 +204,9 @@ class Pointer:
             self._code.add(self.register, self._lag + offset)
             self._lag = -offset
         return f"[{self.register}, #{self._lag + offset}]"
+
+    def load(self, register: str, offset: int, kind: str = "ldr", extra: float = 0) -> None:
+        self._code.load(register, self.at(offset), kind, extra + self.wait_cycles)
 
     def advance(self, amount: int) -> None:
         self._lag += amount

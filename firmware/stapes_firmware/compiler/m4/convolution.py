@@ -1,43 +1,40 @@
 """Splits convolutions and dense layers into passes, and picks their routines by cost."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Set
 from typing import NamedTuple
 
+import numpy as np
+
 from stapes_firmware.compiler.layers import Layer
+from stapes_firmware.compiler.m4 import packed, passes
 from stapes_firmware.compiler.m4.code import CYCLES_PER_FLASH_BYTE, MISS_CYCLES_PER_BYTE, Code
 from stapes_firmware.compiler.m4.gather import Gather, Patches
+from stapes_firmware.compiler.m4.packed import Packed
 from stapes_firmware.compiler.m4.padding import PaddedInput
 from stapes_firmware.compiler.m4.passes import (
     DESCRIPTOR_BYTES,
-    FRAME_BYTES,
+    Fields,
     Slot,
+    Strip,
     call_pass,
     runner,
 )
-from stapes_firmware.compiler.m4.product import (
-    MOST_LANES,
-    Product,
-    product_routine,
-    stage_bytes,
-    staged_weights_end,
-    weight_records,
-)
+from stapes_firmware.compiler.m4.product import MOST_LANES, Product
 from stapes_firmware.compiler.m4.requantize import folded_bias, plan_requantization
 from stapes_firmware.compiler.m4.step import Output, Places
-from stapes_firmware.compiler.memory import Needs
+from stapes_firmware.compiler.memory import Needs, round_up
 
-_STAGING_BUDGET_BYTES = 4096  # or twice what a direct routine needs, if that is more
-_UNROLLINGS = (1, 2, 3, 4, 6, 8)
-_USUAL_UNROLLING = 4
+_LANES_FOR_LEAST_RAM = 2  # one would save a little more, and take two thirds longer
 _MOST_STRAIGHT_QUADS = 12  # more would not leave room in the instruction cache
+_WIDEST_GROUP = 4
 
 
 class Pass(NamedTuple):
-    product: Product
+    product: Product | Packed
     tiles: int
     strips: int
-    first_pixel: int
+    first_pixel: int = 0
 
     @property
     def end_pixel(self) -> int:
@@ -45,148 +42,190 @@ class Pass(NamedTuple):
 
 
 class Convolution:
-    """The last tile may run past the last pixel; the memory plan leaves room for that."""
+    """The last tile may run past the last pixel, and the last group past the last channel.
 
-    def __init__(self, layer: Layer, source_is_spent: bool) -> None:
+    Those channels fall on the next pixel, whose first group is made later.
+    """
+
+    def __init__(self, layer: Layer, source_is_spent: bool, least_ram: bool) -> None:
         self.layer = layer
         self._source = PaddedInput(layer.window, source_is_spent)
         self._patches = Patches.of(self._source)
-        self._quads = self._patches.quads
-        self._pairs = -(-layer.window.out_channels // 2)
-        self.requantizer, self._words = plan_requantization(layer, layer.multipliers())
+        self._quads, self._channels = self._patches.quads, layer.window.out_channels
+        self._pixels = pixels = layer.window.pixels
+        self._least_lanes = min(_LANES_FOR_LEAST_RAM if least_ram else MOST_LANES, pixels)
+        self._most_pixels = max(round_up(pixels, 3), round_up(pixels, 4)) if pixels > 2 else pixels
+        self._gathers: dict[tuple[int, bool, int, int], Gather] = {}
         self.passes: list[Pass] = []
 
     @property
     def needs(self) -> Needs:
-        window, end = self.layer.window, self.passes[-1].end_pixel
-        last_row, last_column = divmod(end - 1, window.columns.outputs)
+        """Whichever passes are chosen later."""
+        window, surplus = self.layer.window, -self._channels % _WIDEST_GROUP
+        last_row, last_column = divmod(self._most_pixels - 1, window.columns.outputs)
         if window.rows.outputs == 1 and window.columns.outputs > 1:
-            last_row, last_column = 0, end - 1
-        needs = self._source.needs(last_row, last_column, 3, self._scratch_bytes)
-        surplus = (end - window.pixels) * window.out_channels + window.out_channels % 2
-        return needs._replace(after_target=surplus)
+            last_row, last_column = 0, self._most_pixels - 1
+        return self._source.needs(last_row, last_column, overrun=3)._replace(
+            after_target=(self._most_pixels - self._pixels) * self._channels + surplus,
+            scratch=self._scratch_bytes(Pass(Product(self._least_lanes), 1, 1)),
+            lead=self._source.lead + surplus,
+        )
 
-    def choose_passes(self, routines: Set[str]) -> None:
-        """`routines` names those that are in the image anyway."""
+    @property
+    def scratch_bytes(self) -> int:
+        return max(map(self._scratch_bytes, self.passes))
 
-        def cost(passes: list[Pass]) -> float:
-            new = {c.name: c for p in passes for c in self.routines(p) if c.name not in routines}
-            size = DESCRIPTOR_BYTES * len(passes) + sum(code.size_bytes for code in new.values())
-            return sum(map(self.cycles, passes)) + CYCLES_PER_FLASH_BYTE * size
+    def choose_passes(self, room_bytes: int, routines: Set[str]) -> None:
+        """From shapes alone. `routines` names those that are in the image anyway."""
 
-        self.passes = min(self._options(), key=cost)
+        def cost(option: list[Pass]) -> float:
+            new = {c.name: c for p in option for c in self.routines(p) if c.name not in routines}
+            size = DESCRIPTOR_BYTES * len(option) + sum(code.size_bytes for code in new.values())
+            size += round_up(self._channels, option[0].product.channels) * 4 * self._quads
+            return sum(map(self.cycles, option)) + CYCLES_PER_FLASH_BYTE * size
+
+        self.passes = min(self._options(room_bytes), key=cost)
+
+    def fit_passes(self) -> None:
+        """To the weights and scales."""
+        first, layer = self.passes[0].product, self.layer
+        requantizer, words = plan_requantization(layer, layer.multipliers())
+        weights = self._patches.arrange(layer.weights(), isinstance(first, Packed))
+        fitted = {p: p.fitted(weights, requantizer) for p in {part.product for part in self.passes}}
+        self.passes = [part._replace(product=fitted[part.product]) for part in self.passes]
+        filled = np.arange(round_up(self._channels, first.channels)) % self._channels
+        self._records = fitted[first].records(
+            weights[filled], folded_bias(layer)[filled], words[filled]
+        )
 
     def routines(self, part: Pass) -> tuple[Code, Code]:
-        return self._gather(part).code, product_routine(part.product).code
+        return self._gather(part).code, part.product.code
 
     def cycles(self, part: Pass) -> float:
         _, per_pass, per_strip = runner()
-        routine = product_routine(part.product)
-        per_strip += self._gather(part).strip_cycles
-        per_strip += routine.strip_cycles(self._pairs, part.tiles, self._quads)
+        per_strip += self._gather(part).strip_cycles + part.product.cycles(self._strip(part))
         return per_pass + part.strips * per_strip
 
     def emit(self, output: Output, places: Places) -> None:
-        layer, code, quads = self.layer, output.code, self._quads
-        channels = layer.window.out_channels
-        origin = self._source.emit(code, places, layer.op.inputs[0].zero_point, self._scratch_bytes)
-        weights = self._patches.arrange(layer.weights())
-        table = output.table(weight_records(weights, folded_bias(layer), self._words))
-        output.frame_bytes = FRAME_BYTES
+        layer, code, channels = self.layer, output.code, self._channels
+        origin = self._source.emit(code, places, layer.op.inputs[0].zero_point)
+        table = output.table(self._records)
+        is_packed = isinstance(self.passes[0].product, Packed)
+        output.frame_bytes = packed.FRAME_BYTES if is_packed else passes.FRAME_BYTES
         output.routines.append(runner()[0])
         for part in self.passes:
-            gather, routine = self._gather(part), product_routine(part.product)
-            lanes, quad_bytes = part.product.lanes, 8 * part.product.lanes
+            product, tiles, strips, first_pixel = part
+            gather, groups = self._gather(part), len(self._records)
             stage = places.scratch + self._input_bytes(part)
-            inputs_end = places.scratch + quads * quad_bytes
-            first_output = part.first_pixel * channels + 2 * (self._pairs - 1)
-            fields: dict[Slot, int | str] = {
-                Slot.SOURCE: origin + self._patches.offset(part.first_pixel),
+            lane_step, tile_step = (1, product.lanes) if gather.lanes_adjoin else (tiles, 1)
+            first_output = first_pixel * channels + product.channels * (groups - 1)
+            fields: Fields = {
+                Slot.SOURCE: origin + self._patches.offset(first_pixel),
                 Slot.STRIP_OUTPUT: places.target + first_output,
                 Slot.INPUTS: places.scratch,
                 Slot.STAGE: stage,
-                Slot.DOT_END: stage + staged_weights_end(quads)
-                if part.product.staged
-                else inputs_end,
                 Slot.WEIGHTS: table,
                 Slot.GATHER: f"{gather.code.name} + 1",
-                Slot.PRODUCT: f"{routine.code.name} + 1",
-                Slot.DOT_ENTRY: f"{routine.entry(quads)} + 1",
-                Slot.STRIPS: part.strips,
-                Slot.STRIP_STEP: lanes * part.tiles * channels,
-                Slot.LANE_STEP: part.tiles * channels,
-                Slot.TILE_STEP: channels,
-                Slot.PAIRS: self._pairs,
-                Slot.QUADS: quads,
+                Slot.PRODUCT: f"{product.code.name} + 1",
+                Slot.STRIPS: strips,
+                Slot.STRIP_STEP: product.lanes * tiles * channels,
+                Slot.LANE_STEP: lane_step * channels,
+                Slot.TILE_STEP: tile_step * channels,
+                Slot.TILES_STEP: tiles * tile_step * channels,
+                Slot.GROUPS: groups,
                 Slot.ZERO_POINT: layer.target.zero_point,
-                Slot.TILE_SKIP: (gather.tile_quads - quads) * quad_bytes,
             }
+            fields |= product.fields(self._strip(part), places.scratch, stage)
             call_pass(code, fields | gather.fields)
             code.cycles += self.cycles(part) - DESCRIPTOR_BYTES * MISS_CYCLES_PER_BYTE
-            output.routines += [gather.code, routine.code]
+            output.routines += self.routines(part)
+        self._source.restore(code, places)
 
     def _gather(self, part: Pass) -> Gather:
-        return self._patches.gather(part.product.lanes, part.tiles, part.first_pixel)
+        key = part.product.lanes, isinstance(part.product, Packed), part.tiles, part.first_pixel
+        if key not in self._gathers:
+            self._gathers[key] = self._patches.gather(*key)
+        return self._gathers[key]
+
+    def _strip(self, part: Pass) -> Strip:
+        return Strip(self._quads, self._channels, part.tiles, self._gather(part).tile_quads)
 
     def _input_bytes(self, part: Pass) -> int:
         quads = (part.tiles - 1) * self._gather(part).tile_quads + self._quads
-        return quads * 8 * part.product.lanes
+        return quads * part.product.quad_bytes
 
-    @property
-    def _scratch_bytes(self) -> int:
-        stage = stage_bytes(self._quads)
-        return max(self._input_bytes(part) + stage * part.product.staged for part in self.passes)
+    def _scratch_bytes(self, part: Pass) -> int:
+        return self._input_bytes(part) + part.product.stage_bytes(self._strip(part))
 
-    def _options(self) -> Iterator[list[Pass]]:
-        whole_tiles, rest = divmod(self.layer.window.pixels, MOST_LANES)
-        endings: list[tuple[int, list[Pass]]] = [(whole_tiles + bool(rest), [])]
-        if rest:
-            narrow = Product(rest, False, _USUAL_UNROLLING)
-            endings.append((whole_tiles, [Pass(narrow, 1, 1, MOST_LANES * whole_tiles)]))
-        forms = [(_USUAL_UNROLLING, True)]
-        if self._quads <= _MOST_STRAIGHT_QUADS:
-            forms.append((self._quads - 1, False))
+    def _options(self, room_bytes: int) -> Iterator[list[Pass]]:
+        pixels = self._pixels
+        lanes = min(room_bytes // (8 * self._quads), MOST_LANES, self._most_pixels)
+        if pixels == 1:
+            yield [Pass(Product(1, channels=_WIDEST_GROUP), 1, 1)]
+        if lanes == MOST_LANES and pixels % 3 == 0:
+            yield [Pass(Product(3), 1, pixels // 3)]
+        if pixels > 3 and self._channels >= _WIDEST_GROUP:
+            form = Packed.for_usual_weights(self._quads)
+            if strips := self._strips(form, -(-pixels // form.lanes), room_bytes):
+                yield strips
+
+        whole_tiles, rest = divmod(pixels, lanes)
+        endings: list[tuple[int, list[Pass]]] = []
+        if round_up(pixels, lanes) <= self._most_pixels:
+            endings.append((whole_tiles + bool(rest), []))
+        if rest and whole_tiles:
+            endings.append((whole_tiles, [Pass(Product(rest), 1, 1, lanes * whole_tiles)]))
+        forms = [Product(lanes)]
+        if self._quads <= _MOST_STRAIGHT_QUADS and lanes == MOST_LANES:
+            forms.append(Product(lanes, unrolled_quads=self._quads - 1, looped=False))
         for tiles, ending in endings:
-            if not tiles:
-                yield ending
-                continue
-            for form in forms:
-                yield [Pass(Product(MOST_LANES, False, *form), 1, tiles, 0), *ending]
-                if staged := self._staged_passes(Product(MOST_LANES, True, *form), tiles):
-                    yield staged + ending
+            for direct in forms:
+                yield [Pass(direct, 1, tiles), *ending]
+                # A lone channel's partner would overwrite a pixel that another lane has made.
+                if (
+                    lanes == MOST_LANES
+                    and self._channels > 1
+                    and (strips := self._strips(direct._replace(staged=True), tiles, room_bytes))
+                ):
+                    yield strips + ending
 
-    def _staged_passes(self, product: Product, tiles: int) -> list[Pass]:
-        one_tile = self._input_bytes(Pass(product, 1, 1, 0))
-        each_further = self._input_bytes(Pass(product, 2, 1, 0)) - one_tile
-        room = max(_STAGING_BUDGET_BYTES, 2 * one_tile) - one_tile - stage_bytes(self._quads)
-        most = min(1 + room // each_further, tiles)
-        # A lone channel's partner would overwrite a pixel that another lane has made.
-        if most < 2 or self.layer.window.out_channels == 1:
+    def _strips(self, product: Product | Packed, tiles: int, room_bytes: int) -> list[Pass]:
+        """As few as fit the room, or none if that would leave only a tile to each."""
+        one_tile = self._scratch_bytes(Pass(product, 1, 1))
+        each_further = self._scratch_bytes(Pass(product, 2, 1)) - one_tile
+        most = min(1 + (room_bytes - one_tile) // each_further, tiles)
+        if most < 2:
             return []
         per_strip = -(-tiles // -(-tiles // most))
         strips, rest = divmod(tiles, per_strip)
-        first = Pass(product, per_strip, strips, 0)
+        first = Pass(product, per_strip, strips)
         return [first, Pass(product, rest, 1, first.end_pixel)] if rest else [first]
 
 
-def choose_routines(convolutions: Sequence[Convolution]) -> None:
-    """Plans the layers together, since a routine that one of them pays for is free to the rest."""
+def choose_routines(rooms: Mapping[Convolution, int]) -> None:
+    """Plans the layers together, since a routine that one of them pays for is free to the rest.
+
+    `rooms` has the most scratch, in bytes, that each may take.
+    """
     routines: set[str] = set()
     users = defaultdict(list)
-    for convolution in sorted(convolutions, key=lambda each: -each.layer.op.macs):
-        convolution.choose_passes(routines)
+    for convolution in sorted(rooms, key=lambda each: -each.layer.op.macs):
+        convolution.choose_passes(rooms[convolution], routines)
+        routines.update(
+            code.name for part in convolution.passes for code in convolution.routines(part)
+        )
+        convolution.fit_passes()
         for index, part in enumerate(convolution.passes):
-            routines.update(code.name for code in convolution.routines(part))
-            product = part.product._replace(requantizer=convolution.requantizer)
-            users[product].append((convolution, index))
+            users[part.product.code].append((convolution, index))
 
-    for product, uses in users.items():
-        unrollings = _UNROLLINGS if product.looped else (product.unrolled_quads,)
-        costs = {}
-        for option in (product._replace(unrolled_quads=quads) for quads in unrollings):
-            costs[option] = CYCLES_PER_FLASH_BYTE * product_routine(option).code.size_bytes + sum(
-                user.cycles(user.passes[index]._replace(product=option)) for user, index in uses
-            )
-        best = min(costs, key=costs.__getitem__)
-        for user, index in uses:
-            user.passes[index] = user.passes[index]._replace(product=best)
+    for uses in users.values():
+        best, least_cost = [], float("inf")
+        parts = [user.passes[index] for user, index in uses]
+        for quads in parts[0].product.unrollings:
+            option = [p._replace(product=p.product._replace(unrolled_quads=quads)) for p in parts]
+            cost = CYCLES_PER_FLASH_BYTE * option[0].product.code.size_bytes
+            cycles = sum(user.cycles(part) for (user, _), part in zip(uses, option, strict=True))
+            if cost + cycles < least_cost:
+                best, least_cost = option, cost + cycles
+        for (user, index), part in zip(uses, best, strict=True):
+            user.passes[index] = part

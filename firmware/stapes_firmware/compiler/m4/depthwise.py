@@ -36,6 +36,7 @@ Pair = tuple[Tap, ...]  # two taps, or a last one alone
 *_WORKING, _SOURCE = REGISTERS
 _MOST_PAIRS_HELD = 8
 _MOST_PAIRS = 900  # a stack slot must be in reach of one instruction
+_CYCLES_PER_RAM_BYTE, _CYCLES_PER_SCARCE_RAM_BYTE = 4, 1000  # for not working in place
 _HEADER_WORDS = 3  # a channel's record: bias, two words to requantise, then the weights
 
 
@@ -52,19 +53,25 @@ class Tiling(NamedTuple):
 class Depthwise:
     """A line's last tile may run past its end; what it overwrites is made later, or is margin."""
 
-    def __init__(self, layer: Layer, source_is_spent: bool) -> None:
+    def __init__(self, layer: Layer, source_is_spent: bool, least_ram: bool) -> None:
         self._layer = layer
         self._source = PaddedInput(layer.window, source_is_spent)
-        self._tiling = _cheapest_tiling(layer.window)
+        self._tiling = _cheapest_tiling(layer.window, least_ram)
 
     @property
     def needs(self) -> Needs:
+        """Channels keep to their own bytes if the output lies whole pixels before the input."""
         window, (axis, outputs, _) = self._layer.window, self._tiling
         last = [window.rows.outputs - 1, window.columns.outputs - 1]
         surplus = -(last[axis] + 1) % outputs
         last[axis] += surplus
-        needs = self._source.needs(last[0], last[1], overrun=0)
-        return needs._replace(after_target=surplus * _output_steps(window)[axis])
+        after_target = surplus * _output_steps(window)[axis]
+        lead = self._source.lead + after_target * axis
+        return self._source.needs(last[0], last[1], overrun=0)._replace(
+            after_target=after_target,
+            lead=lead if _works_in_place(window, axis) else None,
+            lead_multiple=window.in_channels,
+        )
 
     def emit(self, output: Output, places: Places) -> None:
         layer, code = self._layer, output.code
@@ -77,6 +84,7 @@ class Depthwise:
         code.store("r0", slot(_OUTPUT))
         code.arena_address(_SOURCE, origin)
         _Emitter(code, self._source, self._tiling, requantizer, layer.target.zero_point).channels()
+        self._source.restore(code, places)
         staged_pairs = len(self._tiling.pairs) if len(self._tiling.groups) > 1 else 0
         output.frame_bytes = _WEIGHTS + 4 * staged_pairs
 
@@ -100,14 +108,25 @@ def _output_steps(window: Window) -> tuple[int, int]:
     return window.columns.outputs * window.out_channels, window.out_channels
 
 
+def _works_in_place(window: Window, axis: int) -> bool:
+    in_order = axis == 1 or window.columns.outputs == 1
+    return in_order and window.in_channels == window.out_channels
+
+
 @lru_cache(maxsize=4096)
-def _cheapest_tiling(window: Window) -> Tiling:
+def _cheapest_tiling(window: Window, least_ram: bool) -> Tiling:
     source = PaddedInput(window, source_is_spent=True)
 
     def cost(tiling: Tiling) -> float:
         code = Code("trial")
         _Emitter(code, source, tiling, Requantizer(), 0).channels()
-        return code.cycles + CYCLES_PER_FLASH_BYTE * code.size_bytes
+        apart_bytes = (
+            0 if _works_in_place(window, tiling.axis) else window.pixels * window.out_channels
+        )
+        ram_cost = apart_bytes * (
+            _CYCLES_PER_SCARCE_RAM_BYTE if least_ram else _CYCLES_PER_RAM_BYTE
+        )
+        return code.cycles + CYCLES_PER_FLASH_BYTE * code.size_bytes + ram_cost
 
     return min(dict.fromkeys(_tilings(window)), key=cost)
 

@@ -4,11 +4,12 @@ A pass covers consecutive output pixels in *strips*. For each strip, a gather ro
 inputs to 16 bits, and a product routine makes all the channels from them. A strip is `lanes` runs
 of `tiles` pixels each; a *tile* is one pixel from each lane. Inputs come in *quads*: 4 values of
 each lane, as `lanes` words with values 0 and 2, and then `lanes` words with values 1 and 3.
+Packed routines have quads of their own; see `packed.py`.
 """
 
-from collections.abc import Mapping
 from enum import IntEnum, auto
 from functools import cache
+from typing import NamedTuple
 
 from stapes_firmware.compiler.m4.code import (
     ARENA_SLOT,
@@ -31,7 +32,7 @@ class Slot(IntEnum):
 
     # Offsets into the arena, which become addresses.
     SOURCE = auto()
-    STRIP_OUTPUT = auto()  # of the pair of channels that is made first, which is the last
+    STRIP_OUTPUT = auto()  # of the group of channels that is made first, which is the last
     INPUTS = auto()
     STAGE = auto()
     DOT_END = auto()  # where the inputs end, or the staged weights
@@ -45,10 +46,13 @@ class Slot(IntEnum):
     STRIP_STEP = auto()
     LANE_STEP = auto()
     TILE_STEP = auto()
-    PAIRS = auto()
+    GROUPS = auto()
     QUADS = auto()
+    CHUNKS = auto()
+    ENTRY_SKEW = auto()  # how far the first lap's offsets are past its pointers
+    TILES_STEP = auto()
     ZERO_POINT = auto()
-    TILE_SKIP = auto()  # from the end of one tile's inputs to the start of the next one's
+    TILE_SKIP = auto()  # from the end of one tile's inputs, or if packed their start, to the next
     RUNS = auto()
     RUN_QUADS = auto()
     RUN_SKIP = auto()
@@ -57,7 +61,7 @@ class Slot(IntEnum):
     RETURN = auto()
     OUTPUT = auto()
     OUTPUT_END = auto()
-    PAIRS_LEFT = auto()
+    GROUPS_LEFT = auto()
     NEXT_WEIGHTS = auto()
 
 
@@ -65,6 +69,18 @@ FRAME_BYTES = max(Slot) + 4
 _DESCRIPTOR = [field for field in Slot if field < Slot.RETURN]
 _RELOCATED = _DESCRIPTOR.index(Slot.WEIGHTS)
 DESCRIPTOR_BYTES = 4 * len(_DESCRIPTOR)
+
+
+Fields = dict[Slot, int | str]
+
+
+class Strip(NamedTuple):
+    """The work that a product routine is given at a time."""
+
+    quads: int  # of each pixel
+    channels: int
+    tiles: int
+    tile_quads: int  # from one tile's inputs to the next one's
 
 
 @cache
@@ -98,7 +114,7 @@ def runner() -> tuple[Code, float, float]:
     return code, per_pass + code.take_cycles(), per_strip
 
 
-def call_pass(code: Code, fields: Mapping[Slot, int | str]) -> None:
+def call_pass(code: Code, fields: Fields) -> None:
     code.op(f"bl {runner()[0].name}", 1 + REFILL_CYCLES)
     code.lines.append(f".word {', '.join(str(fields.get(field, 0)) for field in _DESCRIPTOR)}")
     code.size_bytes += DESCRIPTOR_BYTES

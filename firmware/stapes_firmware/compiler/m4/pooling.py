@@ -1,4 +1,4 @@
-"""Max and average pools, on the four channels of a word at a time."""
+"""Pools, means and maxima, on the four channels of a word at a time."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ from stapes_firmware.compiler.m4.code import (
     misalignment_cycles,
 )
 from stapes_firmware.compiler.m4.padding import PaddedInput
-from stapes_firmware.compiler.m4.requantize import clamp
+from stapes_firmware.compiler.m4.requantize import clamp, plan_requantization
 from stapes_firmware.compiler.m4.step import Output, Places
 from stapes_firmware.compiler.memory import Needs
 from stapes_firmware.graph import OpKind
@@ -37,10 +37,11 @@ class Pool:
     def __init__(self, layer: Layer, source_is_spent: bool) -> None:
         self._layer = layer
         self._source = PaddedInput(layer.window, source_is_spent)
-        self._averages = layer.op.kind is OpKind.AVERAGE_POOL_2D
+        self._averages = layer.op.kind in (OpKind.AVERAGE_POOL_2D, OpKind.MEAN)
         rows, columns, channels, _ = window = layer.window
         self._surplus = -channels % 4
-        self._counts_vary = self._averages and bool(rows.padding or columns.padding)
+        is_padded = any(axis.before or axis.after for axis in (rows, columns))
+        self._counts_vary = self._averages and is_padded
         self._divides = self._counts_vary or window.taps > _LARGEST_MULTIPLIED_COUNT
         self._misalignment = misalignment_cycles(channels)
 
@@ -48,7 +49,7 @@ class Pool:
     def needs(self) -> Needs:
         rows, columns, _, _ = self._layer.window
         needs = self._source.needs(rows.outputs - 1, columns.outputs - 1, self._surplus)
-        return needs._replace(after_target=self._surplus)
+        return needs._replace(after_target=self._surplus, lead=self._source.lead + self._surplus)
 
     def emit(self, output: Output, places: Places) -> None:
         code, window = output.code, self._layer.window
@@ -64,7 +65,9 @@ class Pool:
 
         code.arena_address(_SOURCE, origin)
         code.arena_address(_TARGET, places.target)
-        if self._averages and not self._counts_vary:
+        if self._layer.op.kind is OpKind.MEAN:
+            code.constant(_DIVISOR, self._layer.target.zero_point)
+        elif self._averages and not self._counts_vary:
             code.constant(_DIVISOR, window.taps if self._divides else 2**32 // window.taps + 1)
         with code.loop(_ROWS, rows.outputs):
             with code.loop(_COLUMNS, columns.outputs):
@@ -78,6 +81,7 @@ class Pool:
                     step(4, 4)
                 step(across - 4 * words, channels - 4 * words)
             step(down - columns.outputs * across, 0)
+        self._source.restore(code, places)
 
     def _count_taps(self, output: Output) -> None:
         """Padding does not count towards an average."""
@@ -119,7 +123,27 @@ class Pool:
         for byte, total in enumerate(_SUMS):
             code.op(f"sbfx {total}, {_SUMS[-1]}, #{8 * byte}, #8")
         self._each_further_tap(code, read, _LOADED, take)
+        if self._layer.op.kind is OpKind.MEAN:
+            self._requantize(code)
+        else:
+            self._divide(code)
         for byte, total in enumerate(_SUMS):
+            code.store(total, write.at(byte), "strb")
+
+    def _requantize(self, code: Code) -> None:
+        layer, (first, second) = self._layer, _LOADED
+        multipliers = layer.multipliers()
+        requantizer, words = plan_requantization(layer, multipliers)
+        code.constant(first, layer.window.taps * layer.op.inputs[0].zero_point)
+        for total in _SUMS:
+            code.op(f"sub.w {total}, {total}, {first}")
+        code.constant(first, int(words[0, 0]))
+        code.constant(second, int(words[0, 1]))
+        requantizer.scale(code, _SUMS, first, second, multipliers.significands.item() < 2**30)
+        requantizer.finish(code, _SUMS, second, zero_point=_DIVISOR)
+
+    def _divide(self, code: Code) -> None:
+        for total in _SUMS:
             if self._divides:  # adds half the count, with the sum's sign
                 sign, half = _LOADED
                 code.op(f"asr.w {sign}, {total}, #31")
@@ -132,7 +156,6 @@ class Pool:
             else:  # as a signed word, the factor is 2^32 too small
                 code.op(f"smmlar {total}, {total}, {_DIVISOR}, {total}")
             clamp(code, total, *self._layer.limits())
-            code.store(total, write.at(byte), "strb")
 
     def _each_further_tap(
         self, code: Code, read: Pointer, registers: Sequence[str], take: Callable[[str], None]

@@ -1,18 +1,18 @@
 """The matrix product at the heart of convolutions and dense layers: SMLAD on up to 4 × 2 sums.
 
-Weights lie in flash as one record for each pair of output channels, last pair first: two biases,
-two words for each quad, and two requantisation words for each channel. A *direct* routine widens
+Weights lie in flash as one record for each group of output channels, last group first: the biases,
+the weights of each quad, and two requantisation words for each channel. A *direct* routine widens
 the weights as it goes. A *staged* one widens a record into RAM once, and uses it for many tiles.
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stapes_firmware.compiler.m4.code import REFILL_CYCLES, REGISTERS, Code, slot
-from stapes_firmware.compiler.m4.passes import NEXT_STRIP, Slot
+from stapes_firmware.compiler.m4.passes import NEXT_STRIP, Fields, Slot, Strip
 from stapes_firmware.compiler.m4.requantize import Requantizer
 
 MOST_LANES = 4
@@ -22,79 +22,102 @@ _BIAS_BYTES, _REQUANTIZATION_BYTES, _STAGED_QUAD_BYTES = 8, 16, 16
 
 class Product(NamedTuple):
     lanes: int
-    staged: bool
-    unrolled_quads: int  # after the first quad, which stands apart since it starts from the bias
+    staged: bool = False
+    unrolled_quads: int = 4  # after the first, which stands apart since it starts from the bias
     looped: bool = True  # if not, it takes exactly 1 + unrolled_quads quads
+    channels: int = 2  # in a group; one lane leaves registers for 4
     requantizer: Requantizer = Requantizer()
 
-    def laps(self, quads: int) -> int:
+    @property
+    def code(self) -> Code:
+        return _routine(self).code
+
+    @property
+    def quad_bytes(self) -> int:
+        return 8 * self.lanes
+
+    @property
+    def unrollings(self) -> tuple[int, ...]:
+        return (1, 2, 3, 4, 6, 8) if self.looped else (self.unrolled_quads,)
+
+    def fitted(self, weights: NDArray[np.int8], requantizer: Requantizer) -> Self:
+        return self._replace(requantizer=requantizer)
+
+    def stage_bytes(self, strip: Strip) -> int:
+        return (_staged_weights_end(strip.quads) + _REQUANTIZATION_BYTES) * self.staged
+
+    def cycles(self, strip: Strip) -> float:
+        routine, quads = _routine(self), strip.quads
+        tile = routine.per_tile + quads * routine.per_quad + self._laps(quads) * routine.per_lap
+        group = routine.per_group + quads * routine.per_staged_quad + strip.tiles * tile
+        return routine.per_strip + -(-strip.channels // self.channels) * group
+
+    def fields(self, strip: Strip, inputs: int, stage: int) -> Fields:
+        quads = strip.quads
+        skipped = self.looped * (self._laps(quads) * self.unrolled_quads + 1 - quads)
+        staged_end, inputs_end = (
+            stage + _staged_weights_end(quads),
+            inputs + quads * self.quad_bytes,
+        )
+        return {
+            Slot.DOT_END: staged_end if self.staged else inputs_end,
+            Slot.DOT_ENTRY: f"{_routine(self).entries[skipped]} + 1",
+            Slot.QUADS: quads,
+            Slot.TILE_SKIP: (strip.tile_quads - quads) * self.quad_bytes,
+        }
+
+    def records(
+        self, weights: NDArray[np.int8], bias: NDArray[np.uint32], words: NDArray[np.uint32]
+    ) -> NDArray[np.uint32]:
+        """`weights` is [channels, 4 · quads], and all three fill their last group."""
+        groups = len(weights) // self.channels
+        # A word holds values h and h + 2 of two channels, so that each SXTB16 gives one channel's.
+        split = weights.reshape(groups, self.channels // 2, 2, -1, 2, 2).transpose(0, 3, 5, 1, 4, 2)
+        packed = np.ascontiguousarray(split).reshape(groups, -1).view("<u4")
+        return np.hstack([bias.reshape(groups, -1), packed, words.reshape(groups, -1)])[::-1]
+
+    def _laps(self, quads: int) -> int:
         return max(-(-(quads - 1) // self.unrolled_quads), 1) if self.looped else 0
 
 
-class ProductRoutine(NamedTuple):
-    product: Product
+class _Routine(NamedTuple):
     code: Code
     entries: tuple[str, ...]  # by the number of quads that the first lap skips
     per_strip: float  # cycles, as are the rest
-    per_pair: float
+    per_group: float
     per_staged_quad: float
     per_tile: float
     per_quad: float
     per_lap: float
 
-    def entry(self, quads: int) -> str:
-        product = self.product
-        return self.entries[
-            product.looped * (product.laps(quads) * product.unrolled_quads + 1 - quads)
-        ]
 
-    def strip_cycles(self, pairs: int, tiles: int, quads: int) -> float:
-        tile = self.per_tile + quads * self.per_quad + self.product.laps(quads) * self.per_lap
-        return self.per_strip + pairs * (
-            self.per_pair + quads * self.per_staged_quad + tiles * tile
-        )
-
-
-def staged_weights_end(quads: int) -> int:
+def _staged_weights_end(quads: int) -> int:
     return _BIAS_BYTES + _STAGED_QUAD_BYTES * quads
 
 
-def stage_bytes(quads: int) -> int:
-    return staged_weights_end(quads) + _REQUANTIZATION_BYTES
-
-
-def weight_records(
-    weights: NDArray[np.int8], bias: NDArray[np.uint32], requantization: NDArray[np.uint32]
-) -> NDArray[np.uint32]:
-    """`weights` is [channels, 4 · quads]. An odd channel gets a partner whose output is junk."""
-    if len(weights) % 2:
-        channels = [*range(len(weights)), 0]
-        weights, bias, requantization = weights[channels], bias[channels], requantization[channels]
-    pairs = len(weights) // 2
-    # A word holds values h and h + 2 of both channels, so that each SXTB16 gives one channel's.
-    interleaved = weights.reshape(pairs, 2, -1, 2, 2).transpose(0, 2, 4, 3, 1)
-    words = np.ascontiguousarray(interleaved).reshape(pairs, -1).view("<u4")
-    return np.hstack([bias.reshape(pairs, 2), words, requantization.reshape(pairs, 4)])[::-1]
-
-
 @cache
-def product_routine(product: Product) -> ProductRoutine:
-    lanes, staged, unrolled_quads, looped, requantizer = product
-    kind = f"{'staged' if staged else 'direct'}{lanes}_{'by' if looped else 'of'}{unrolled_quads}"
+def _routine(product: Product) -> _Routine:
+    lanes, staged, unrolled_quads, looped, channels, requantizer = product
+    kind = f"{'staged' if staged else 'direct'}{lanes}x{channels}"
+    kind += f"_{'by' if looped else 'of'}{unrolled_quads}"
     code = Code(f"{kind}_{requantizer.name}")
-    sums = [_WORKING[2 * lane : 2 * lane + 2] for lane in range(lanes)]
-    free = _WORKING[2 * lanes :]
+    sums = [_WORKING[channels * lane :][:channels] for lane in range(lanes)]
+    free = _WORKING[channels * lanes :]
     rewound, streamed = (_WEIGHTS, _INPUTS) if staged else (_INPUTS, _WEIGHTS)
     spare = [*free[:4], rewound]
 
-    output, pairs_left = spare[:2]
-    code.load_slots((_WEIGHTS, Slot.WEIGHTS), (output, Slot.STRIP_OUTPUT), (pairs_left, Slot.PAIRS))
+    output, groups_left = spare[:2]
+    code.load_slots(
+        (_WEIGHTS, Slot.WEIGHTS), (output, Slot.STRIP_OUTPUT), (groups_left, Slot.GROUPS)
+    )
     per_strip = code.take_cycles()
 
-    next_pair = code.place(code.new_label())
+    next_group = code.place(code.new_label())
     code.store(output, slot(Slot.OUTPUT))
-    code.store(pairs_left, slot(Slot.PAIRS_LEFT))
-    per_pair, per_staged_quad = _stage_record(code, output) if staged else (code.take_cycles(), 0.0)
+    code.store(groups_left, slot(Slot.GROUPS_LEFT))
+    per_group, per_staged_quad = (
+        _stage_record(code, output) if staged else (code.take_cycles(), 0.0)
+    )
 
     next_tile = code.place(code.new_label())
     code.load(rewound, slot(Slot.STAGE if staged else Slot.INPUTS))
@@ -116,9 +139,10 @@ def product_routine(product: Product) -> ProductRoutine:
         code.branch("ne", entries[0])
     per_lap = code.take_cycles()
 
-    code.load_next(_WEIGHTS, free[:4], flash=not staged)
+    code.load_next(_WEIGHTS, free[: 2 * channels], flash=not staged)
     code.load(rewound, slot(Slot.ZERO_POINT))
-    for channel, (first, second) in enumerate((free[:2], free[2:4])):
+    for channel in range(channels):
+        first, second = free[2 * channel :][:2]
         values = [lane[channel] for lane in sums]
         requantizer.scale(code, values, first, second)
         requantizer.finish(code, values, second, rewound)
@@ -135,26 +159,22 @@ def product_routine(product: Product) -> ProductRoutine:
         code.op(f"cmp.w {output}, {end}")
         code.branch("ne", next_tile)
         per_tile += code.take_cycles()
-        code.load_slots((_WEIGHTS, Slot.NEXT_WEIGHTS), (pairs_left, Slot.PAIRS_LEFT))
+        code.load_slots((_WEIGHTS, Slot.NEXT_WEIGHTS), (groups_left, Slot.GROUPS_LEFT))
         code.op(f"sub.w {output}, {output}, {lane_step}")
-        per_pair -= REFILL_CYCLES
+        per_group -= REFILL_CYCLES
     else:
-        code.load(pairs_left, slot(Slot.PAIRS_LEFT))
+        code.load(groups_left, slot(Slot.GROUPS_LEFT))
         if lanes > 1:
             code.load(spare[2], slot(Slot.LANE_STEP))
         _store_tile(code, sums, output, spare[2], spare[3])
-    code.add(output, -2)
-    code.op(f"subs.w {pairs_left}, {pairs_left}, #1")
-    code.branch("ne", next_pair)
-    per_pair += code.take_cycles()
+    code.add(output, -channels)
+    code.op(f"subs.w {groups_left}, {groups_left}, #1")
+    code.branch("ne", next_group)
+    per_group += code.take_cycles()
     code.branch("", NEXT_STRIP)
     per_strip += code.take_cycles() - REFILL_CYCLES
-    return ProductRoutine(
-        product,
-        code,
-        tuple(entries),
-        *(per_strip, per_pair, per_staged_quad, per_tile, per_quad, per_lap),
-    )
+    cycles = per_strip, per_group, per_staged_quad, per_tile, per_quad, per_lap
+    return _Routine(code, tuple(entries), *cycles)
 
 
 def _store_tile(code: Code, sums: list[list[str]], output: str, step: str, spare: str) -> None:
@@ -163,11 +183,12 @@ def _store_tile(code: Code, sums: list[list[str]], output: str, step: str, spare
     Each address is made a few instructions before its use, which would otherwise stall.
     """
     pointers = [output, spare, *sums[0]]
-    for lane, (first, second) in enumerate(sums):
+    for lane, (first, *others) in enumerate(sums):
         code.store(first, f"[{pointers[lane]}]", "strb")
         if lane + 1 < len(sums):
             code.op(f"add.w {pointers[lane + 1]}, {pointers[lane]}, {step}")
-        code.store(second, f"[{pointers[lane]}, #1]", "strb")
+        for offset, value in enumerate(others, 1):
+            code.store(value, f"[{pointers[lane]}, #{offset}]", "strb")
 
 
 def _stage_record(code: Code, output: str) -> tuple[float, float]:
@@ -189,7 +210,7 @@ def _stage_record(code: Code, output: str) -> tuple[float, float]:
     even, done = code.new_label(), code.new_label()
     code.op(f"lsrs.w {quads}, {quads}, #1")
     code.branch("cc", even)
-    per_pair = code.take_cycles()
+    per_group = code.take_cycles()
     widen(1)
     code.branch("eq", done)
     code.take_cycles()
@@ -203,7 +224,7 @@ def _stage_record(code: Code, output: str) -> tuple[float, float]:
     code.store_next(stage, wide[:4])
     code.store(_WEIGHTS, slot(Slot.NEXT_WEIGHTS))
     code.load(_INPUTS, slot(Slot.INPUTS))
-    return per_pair + code.take_cycles() - REFILL_CYCLES, per_quad
+    return per_group + code.take_cycles() - REFILL_CYCLES, per_quad
 
 
 def _quad(code: Code, staged: bool, sums: list[list[str]], free: list[str], first: bool) -> None:
@@ -213,10 +234,10 @@ def _quad(code: Code, staged: bool, sums: list[list[str]], free: list[str], firs
     """
     lanes = len(sums)
 
-    def multiply(half: int, lane: int, value: str, weights: list[str]) -> None:
+    def multiply(half: int, lane: int, value: str, weights: list[str], pair: int = 0) -> None:
         start = sums[0] if first and not half else sums[lane]
-        for total, addend, weight in zip(sums[lane], start, weights, strict=True):
-            code.op(f"smlad {total}, {value}, {weight}, {addend}")
+        for channel, weight in enumerate(weights, 2 * pair):
+            code.op(f"smlad {sums[lane][channel]}, {value}, {weight}, {start[channel]}")
 
     if lanes == MOST_LANES:  # 8 sums and 2 pointers leave 4 registers
         values, weights = free[:2], free[2:]
@@ -235,12 +256,15 @@ def _quad(code: Code, staged: bool, sums: list[list[str]], free: list[str], firs
             multiply(half, 1, values[1], weights)
             multiply(half, 0, values[0], weights)
         return
-    even, packed, values = free[0], free[1:3], free[3:]
+    pairs = len(sums[0]) // 2
+    even, packed, values = free[0], free[1 : 1 + 2 * pairs], free[1 + 2 * pairs :]
     both_halves_fit = len(values) >= 2 * lanes
     code.load_next(_WEIGHTS, packed, flash=True)
-    for half, word in enumerate(packed):
+    for half in range(2):
         if not (half and both_halves_fit):
             code.load_next(_INPUTS, values[: lanes * (1 + both_halves_fit)])
-        code.widen(even, word, word)
-        for lane in reversed(range(lanes)):
-            multiply(half, lane, values[half * both_halves_fit * lanes + lane], [even, word])
+        for pair, word in enumerate(packed[half * pairs :][:pairs]):
+            code.widen(even, word, word)
+            for lane in reversed(range(lanes)):
+                value = values[half * both_halves_fit * lanes + lane]
+                multiply(half, lane, value, [even, word], pair)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stapes_firmware.compiler.layers import Layer, Network
-from stapes_firmware.compiler.m4.addition import Addition
+from stapes_firmware.compiler.m4.arithmetic import Arithmetic
 from stapes_firmware.compiler.m4.code import (
     ARENA_SLOT,
     FIRST_FREE_SLOT,
@@ -16,33 +16,50 @@ from stapes_firmware.compiler.m4.code import (
     slot,
 )
 from stapes_firmware.compiler.m4.convolution import Convolution, choose_routines
+from stapes_firmware.compiler.m4.copying import Copies
 from stapes_firmware.compiler.m4.depthwise import Depthwise
+from stapes_firmware.compiler.m4.lookup import Lookup, Softmax
 from stapes_firmware.compiler.m4.pooling import Pool
 from stapes_firmware.compiler.m4.step import Output, Places, Step
-from stapes_firmware.compiler.memory import last_uses, plan_memory, round_up
-from stapes_firmware.graph import POOLS, OpKind
+from stapes_firmware.compiler.memory import Layout, last_uses, round_up
+from stapes_firmware.graph import BINARY, POOLS, REDUCTIONS, UNARY, WEIGHTED, OpKind
 
+# Scratch buys speed. It may take what an interpreter would: the bytes that overlapping the tensors
+# saves, and those that it keeps for the model as a whole and for each channel's multiplier.
+_ALLOWANCE_BYTES, _ALLOWANCE_BYTES_PER_CHANNEL = 1024, 8
 _SAVED_REGISTERS = "r3-r11"  # with lr; r3 only keeps the stack 8-byte aligned
 _SAVED_WORDS = 10
 _WORDS_PER_LINE = 8
 
 
 class Program:
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, least_ram: bool) -> None:
         self._layers = network.layers
         last_use = last_uses(network)
         steps = [
-            _step(layer, last_use[layer.sources[0]] == index)
+            _step(layer, last_use[layer.sources[0]] == index, least_ram)
             for index, layer in enumerate(network.layers)
         ]
-        choose_routines([step for step in steps if isinstance(step, Convolution)])
-        self.plan = plan_memory(network, [step.needs for step in steps])
+        layout = Layout(network, [step.needs for step in steps])
+        channels = sum(each.target.shape[-1] for each in self._layers if each.op.kind in WEIGHTED)
+        allowance = _ALLOWANCE_BYTES + _ALLOWANCE_BYTES_PER_CHANNEL * channels
+        allowed = 0 if least_ram else layout.apart_bytes + allowance
+        choose_routines(
+            {
+                step: layout.room(index, max(allowed, layout.least_bytes))
+                for index, step in enumerate(steps)
+                if isinstance(step, Convolution)
+            }
+        )
+        self.plan = layout.plan(
+            [step.scratch_bytes if isinstance(step, Convolution) else 0 for step in steps]
+        )
         self._outputs = [Output(Code(f"layer{index}")) for index in range(len(steps))]
         offsets = self.plan.offsets
         for step, layer, output, scratch in zip(
             steps, network.layers, self._outputs, self.plan.scratch_offsets, strict=True
         ):
-            sources = tuple(offsets[source] for source in layer.sources)
+            sources = tuple(offsets.get(source, 0) for source in layer.sources)
             step.emit(output, Places(sources, offsets[layer.target], scratch))
 
         largest_frame = max((out.frame_bytes for out in self._outputs), default=FIRST_FREE_SLOT)
@@ -115,14 +132,19 @@ class Program:
         return "\n".join(lines) + "\n"
 
 
-def _step(layer: Layer, source_is_spent: bool) -> Step:
-    if layer.op.kind is OpKind.ADD:
-        return Addition(layer)
-    if layer.op.kind in POOLS:
+def _step(layer: Layer, source_is_spent: bool, least_ram: bool) -> Step:
+    kind = layer.op.kind
+    if kind is OpKind.DEPTHWISE_CONV_2D:
+        return Depthwise(layer, source_is_spent, least_ram)
+    if kind in WEIGHTED:
+        return Convolution(layer, source_is_spent, least_ram)
+    if kind in (*POOLS, *REDUCTIONS):
         return Pool(layer, source_is_spent)
-    if layer.op.kind is OpKind.DEPTHWISE_CONV_2D:
-        return Depthwise(layer, source_is_spent)
-    return Convolution(layer, source_is_spent)
+    if kind in BINARY:
+        return Arithmetic(layer)
+    if kind in UNARY:
+        return Lookup(layer)
+    return Softmax(layer) if kind is OpKind.SOFTMAX else Copies(layer)
 
 
 def _words(table: NDArray[np.uint32]) -> str:

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes_firmware.compiler.layers import Layer, Multipliers
+from stapes_firmware.compiler.fixed_point import Multipliers
+from stapes_firmware.compiler.layers import Layer
 from stapes_firmware.compiler.m4.code import Code
 
 # With 2^(32 − s) + 1 for a factor, a value v moves away from zero by |v| / 2^32. That decides every
@@ -36,7 +37,9 @@ class Requantizer(NamedTuple):
     def name(self) -> str:
         return f"{self.rounding}_{self.lowest + 128}_{self.highest + 128}"
 
-    def scale(self, code: Code, sums: Sequence[str], first: str, second: str) -> None:
+    def scale(
+        self, code: Code, sums: Sequence[str], first: str, second: str, under_half: bool = False
+    ) -> None:
         """The first rounding. The last two registers hold the channel's words; it frees `first`."""
         if self.rounding is Rounding.SHIFT:
             code.op(f"ror.w {second}, {second}, #8")
@@ -44,7 +47,10 @@ class Requantizer(NamedTuple):
                 code.op(f"lsl.w {value}, {value}, {second}")
             code.op(f"ror.w {second}, {second}, #24")
         for value in sums:
-            code.op(f"smmlar {value}, {value}, {first}, {value}")
+            if under_half:  # twice the significand fits a signed word
+                code.op(f"smmulr {value}, {value}, {first}")
+            else:
+                code.op(f"smmlar {value}, {value}, {first}, {value}")
 
     def finish(self, code: Code, values: Sequence[str], second: str, zero_point: str) -> None:
         for value in values:
@@ -65,7 +71,7 @@ def shift_rounding(code: Code, value: str, amount: str, addend: str) -> None:
     """
     code.op(f"adds.w {value}, {value}, {value}, asr #31")
     code.op(f"asrs.w {value}, {value}, {amount}")
-    code.op(f"adc.w {value}, {value}, {addend}")
+    code.op(f"adc{'' if addend[0] == '#' else '.w'} {value}, {value}, {addend}")
 
 
 def clamp(code: Code, value: str, lowest: int, highest: int) -> None:
