@@ -27,7 +27,6 @@ from stapes_firmware import tflm
 from stapes_firmware.assemble import untrained_graph
 from stapes_firmware.image import build_image
 from stapes_firmware.tflite_file import read_tflite, write_tflite
-from stapes_firmware.tflm.layout import time_along_width
 
 LABEL_COUNTS = (4, 10, 12, 35)
 MOST_MUTATIONS = 8
@@ -69,7 +68,6 @@ def compare(tflite: bytes) -> dict[str, Pair]:
 
 
 def random_models(seed: int, count: int) -> list[tuple[Genome, bytes]]:
-    """In the layout that is faster for CMSIS-NN."""
     rng, models = Random(seed), []
     for _ in range(count):
         space = SearchSpace(1000, 16000, rng.choice(LABEL_COUNTS))
@@ -77,7 +75,7 @@ def random_models(seed: int, count: int) -> list[tuple[Genome, bytes]]:
         for _ in range(rng.randint(0, MOST_MUTATIONS)):
             genome = space.mutate(genome, rng)
         graph = untrained_graph(unfold(genome, space.label_count), rng.getrandbits(32))
-        models.append((genome, write_tflite(time_along_width(graph))))
+        models.append((genome, write_tflite(graph)))
     return models
 
 

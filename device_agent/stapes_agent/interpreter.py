@@ -15,7 +15,7 @@ from stapes_agent.emulator.timings import NRF52840_TIMINGS, Timings
 from stapes_core.build import Build
 from stapes_core.chip import NRF52840
 from stapes_core.errors import FailureKind, JobError
-from stapes_firmware.image.linker import link
+from stapes_firmware.image.linker import check_size, link
 from stapes_firmware.tflm.installation import find_installation
 from stapes_firmware.tflm.model_file import ModelFile
 from stapes_firmware.tflm.objects import PROBE_ENTRY, STACK_BYTES, linker_inputs, probe_object
@@ -44,6 +44,7 @@ class Interpreter:
     """Call `close` when done."""
 
     def __init__(self, model: ModelFile, build: Build, timings: Timings = NRF52840_TIMINGS) -> None:
+        check_size(len(model.content), 0, "network")
         self.model = model
         self.installation = found = find_installation(build.library_sha256)
         objects = [probe_object(found), *linker_inputs(found, model.kinds)]
@@ -136,6 +137,6 @@ def resolve(tflite: bytes, build: Build) -> Build:
     library_sha256 = find_installation(build.library_sha256).library_sha256
     arena_bytes = build.arena_bytes
     if not arena_bytes:
-        with closing(Interpreter(ModelFile.of(tflite), build)) as interpreter:
+        with closing(Interpreter(ModelFile(tflite), build)) as interpreter:
             arena_bytes = interpreter.smallest_arena_bytes()
     return Build(engine="tflm", arena_bytes=arena_bytes, library_sha256=library_sha256)

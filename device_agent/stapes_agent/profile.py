@@ -60,7 +60,7 @@ def profile(
     graph = read_tflite(tflite)
     noise = np.random.default_rng(0).integers(-128, 128, graph.input.size, np.int8)
     if build.engine == "tflm":
-        found, output = _run_interpreter(graph, ModelFile.of(tflite), build, timings, noise)
+        found, output = _run_interpreter(graph, ModelFile(tflite), build, timings, noise)
     else:
         found, output = _run_compiled(graph, build, timings, noise)
     wrong = np.count_nonzero(output != HostNetwork(graph).run(noise[None])[0])
@@ -94,7 +94,7 @@ def _run_compiled(
             layers.append(
                 LayerProfile(
                     index=index,
-                    merged=tuple(merged),
+                    merged=tuple(sorted(merged)),
                     operator=layer.kind,
                     output_shape=layer.output_shape,
                     macs=layer.macs,
@@ -120,8 +120,7 @@ def _run_compiled(
 def _run_interpreter(
     graph: Graph, model: ModelFile, build: Build, timings: Timings, noise: NDArray[np.int8]
 ) -> tuple[Profile, NDArray[np.int8]]:
-    check_size(len(model.content), 0, "network")
-    macs = {op.file_indices[-1]: op.macs for op in graph.ops}
+    macs = {op.file_indices[-1]: op.macs for op in graph.ops if op.macs}
     with closing(Interpreter(model, build, timings)) as interpreter:
         chip, program, layers = interpreter.chip, interpreter.program, []
         arena_bytes = build.arena_bytes or interpreter.smallest_arena_bytes()

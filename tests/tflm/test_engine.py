@@ -28,7 +28,6 @@ from stapes_firmware.image.intel_hex import read_hex
 from stapes_firmware.image.linker import link
 from stapes_firmware.tflite_file import write_tflite
 from stapes_firmware.tflm.installation import CPU_FLAGS, find_installation
-from stapes_firmware.tflm.layout import time_along_width
 from stapes_firmware.tflm.model_file import ModelFile
 from tflm.setups import TFLM, needs_library, tool
 
@@ -59,7 +58,6 @@ def candidate(seed, labels=10):
 @pytest.mark.parametrize("seed", [None, *range(100, 110)])
 def test_candidates_equal_the_host_and_cost_no_less_than_their_estimate(seed):
     spec, graph = candidate(seed)
-    graph = time_along_width(graph) if seed and seed % 2 else graph
     found, estimate = measured(spec, graph), estimate_image(spec, graph, TFLM)
     assert 0.6 < estimate.flash_bytes / found.flash_bytes < 1.02
     assert 0.8 < estimate.ram_bytes / found.ram_bytes < 1.02
@@ -82,7 +80,7 @@ def test_setting_up_is_no_part_of_a_clips_cycles():
     image = build_image(SPEC, graph, build)
     with closing(EmulatedBoard()) as board:
         alone = measure_image(board, image, clips[:1], logits[:1], 10**7).cycles
-    with closing(Interpreter(ModelFile.of(write_tflite(graph)), build)) as interpreter:
+    with closing(Interpreter(ModelFile(write_tflite(graph)), build)) as interpreter:
         setup = interpreter.set_up(build.arena_bytes)
         setup_cycles = interpreter.chip.cycles
         interpreter.enter(setup, bytes(graph.input.size))
@@ -94,7 +92,7 @@ def test_setting_up_is_no_part_of_a_clips_cycles():
 
 def test_only_the_models_operators_are_linked():
     def linked(graph):
-        with closing(Interpreter(ModelFile.of(write_tflite(graph)), TFLM)) as interpreter:
+        with closing(Interpreter(ModelFile(write_tflite(graph)), TFLM)) as interpreter:
             names = " ".join(symbol.name for symbol in interpreter.program.symbols)
         return set(re.findall(r"Register_([A-Z_2]+?)(?:_INT8)?Ev", names))
 

@@ -81,7 +81,7 @@ def test_a_pessimistic_core_is_worse_for_the_compiled_engine():
 
 
 @pytest.mark.parametrize("build", BUILDS)
-@pytest.mark.parametrize("name", ["ad01_int8"])
+@pytest.mark.parametrize("name", ["ad01_int8", "kws_ref_model"])
 def test_the_converters_models_run_as_they_are(shared_data, name, build):
     found = profile((shared_data / f"mlperf-tiny/{name}.tflite").read_bytes(), build)
     assert found.cycles > sum(layer.macs for layer in found.layers) / 2 > 100_000

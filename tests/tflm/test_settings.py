@@ -3,25 +3,17 @@
 import os
 import shutil
 import subprocess
-from random import Random
 
-import numpy as np
 import pytest
 
 from bundle.models import SPEC, export, random_graph
-from compiler.engines import reference_logits
-from compiler.graphs import GraphBuilder, random_inputs
 from stapes_agent.profile import profile
 from stapes_core.errors import StapesError
-from stapes_core.layers import unfold
-from stapes_core.space import SearchSpace
 from stapes_firmware import tflm
-from stapes_firmware.assemble import untrained_graph
 from stapes_firmware.image import estimate_image
 from stapes_firmware.library import library_sources
 from stapes_firmware.tflite_file import write_tflite
 from stapes_firmware.tflm.installation import find_installation
-from stapes_firmware.tflm.layout import time_along_width
 from tflm.setups import TFLM, needs_library, tool
 
 
@@ -77,19 +69,6 @@ def test_a_library_needs_the_arenas_size_and_a_plain_prefix():
         library_sources(SPEC, random_graph(), build=TFLM)
     with pytest.raises(StapesError, match="prefix"):
         library_sources(SPEC, random_graph(), "a b", TFLM.model_copy(update={"arena_bytes": 64}))
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_the_layout_for_cmsis_nn_changes_no_output(seed):
-    graph = untrained_graph(unfold(SearchSpace(1000, 16000, 10).sample(Random(seed)), 10))
-    turned, inputs = time_along_width(graph), random_inputs(graph)
-    assert not any(op.output.shape[1] > 1 and op.output.shape[2:3] == (1,) for op in turned.ops)
-    assert np.array_equal(*(reference_logits(write_tflite(g), inputs) for g in (graph, turned)))
-
-
-def test_a_planar_network_keeps_its_layout():
-    graph = GraphBuilder((9, 8, 1)).conv(4, (3, 3)).global_pool().dense(3).graph()
-    assert time_along_width(graph) is graph
 
 
 @needs_library

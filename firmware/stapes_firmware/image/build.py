@@ -40,7 +40,7 @@ def build_image(
     if build.engine == "tflm":
         tflite = tflite or write_tflite(graph)
         installation = find_installation(build.library_sha256)
-        objects += tflm_objects.linker_inputs(installation, ModelFile.of(tflite).kinds)
+        objects += tflm_objects.linker_inputs(installation, ModelFile(tflite).kinds)
     sources = library_sources(spec, graph, build=build, tflite=tflite)
     rest = {file: text for file, text in sources.items() if file not in prebuilt}
     other_c = ["stapes_network.c"] if build.engine == "tflm" else []

@@ -31,7 +31,7 @@ def library_sources(
     """
     check_fit(spec, graph)
     if build.engine == "tflm":
-        network = _on_interpreter(ModelFile.of(tflite or write_tflite(graph)), build, prefix)
+        network = _on_interpreter(ModelFile(tflite or write_tflite(graph)), build, prefix)
     else:
         compiled = compile_network(graph, prefix, build.least_ram)
         network = {**compiled.portable_sources, **compiled.cortex_m4_sources}

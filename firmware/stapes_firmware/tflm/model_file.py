@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import tflite
 from numpy.typing import NDArray
 
 from stapes_firmware.graph import ModelError, Tensor
+from stapes_firmware.tflite_file.tables import Tables, vector
 
 # Operator → what follows `Register_` for its smallest int8 kernel, and `Parse` for its options.
 KERNELS = {
@@ -27,7 +28,6 @@ KERNELS = {
     "MUL": ("MUL_INT8", "Mul"),
     "PACK": ("PACK", "Pack"),
     "PAD": ("PAD", "Pad"),
-    "PADV2": ("PADV2", "PadV2"),
     "QUANTIZE": ("QUANTIZE", "Quantize"),
     "REDUCE_MAX": ("REDUCE_MAX", "Reducer"),
     "RELU": ("RELU", "Relu"),
@@ -38,13 +38,10 @@ KERNELS = {
     "SPACE_TO_BATCH_ND": ("SPACE_TO_BATCH_ND", "SpaceToBatchNd"),
     "SQUEEZE": ("SQUEEZE", "Squeeze"),
     "STRIDED_SLICE": ("STRIDED_SLICE", "StridedSlice"),
+    "SUB": ("SUB", "Sub"),
 }
-_WIDE_TYPE_BYTES = {tflite.TensorType.INT32: 4, tflite.TensorType.FLOAT32: 4}
-_END_TYPES = {
-    tflite.TensorType.INT8: np.int8,
-    tflite.TensorType.UINT8: np.uint8,
-    tflite.TensorType.FLOAT32: np.float32,
-}
+_NO_TENSOR = -1
+_FIX_THE_BATCH = "convert the model with a batch size of 1, as in `Input(shape, batch_size=1)`"
 
 
 @dataclass(frozen=True)
@@ -83,67 +80,46 @@ class FileLayer:
     ram_bytes: int  # the tensors alive while it runs
 
 
-@dataclass(frozen=True)
 class ModelFile:
-    content: bytes
-    operators: tuple[str, ...]  # in the order that they run
-    input: End
-    output: End
+    """`content` must have passed `read_tflite`, since the interpreter trusts what it reads."""
 
-    @classmethod
-    def of(cls, content: bytes) -> Self:
-        """`content` must have passed `read_tflite`, since the interpreter trusts what it reads."""
-        model = tflite.Model.GetRootAs(content)
-        subgraph = model.Subgraphs(0)
-        operators = []
-        for index in range(subgraph.OperatorsLength()):
-            entry = model.OperatorCodes(subgraph.Operators(index).OpcodeIndex())
-            code = max(entry.BuiltinCode(), entry.DeprecatedBuiltinCode())
-            operators.append(tflite.BUILTIN_OPCODE2NAME[code])
-        if unknown := sorted(set(operators) - set(KERNELS)):
-            raise ModelError(f"the tflm engine does not register {', '.join(unknown)}")
-        ends = (subgraph.Tensors(subgraph.Inputs(0)), subgraph.Tensors(subgraph.Outputs(0)))
-        return cls(content, tuple(operators), *map(_end, ends))
-
-    @property
-    def kinds(self) -> list[str]:
-        """The operators to register."""
-        return sorted(set(self.operators))
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+        self._tables = tables = Tables(content)
+        self._operators = tables.operators()
+        self.kinds = sorted({operator.name for operator in self._operators})  # to register
+        if unknown := [kind for kind in self.kinds if kind not in KERNELS]:
+            raise ModelError(f"the tflm engine can't run {', '.join(unknown)}: {_FIX_THE_BATCH}")
+        for operator in self._operators:
+            # The interpreter never resizes a tensor, so it would give a wrong result.
+            if operator.name == "SPACE_TO_BATCH_ND":
+                batches = tables.integers(operator.inputs[1]).prod()
+                if tables.shape_of(operator.outputs[0])[0] != batches:
+                    raise ModelError(f"the tflm engine can't run this dilation: {_FIX_THE_BATCH}")
+        self.input, self.output = (
+            End(np.dtype(tables.type_of(index)), math.prod(tables.shape_of(index)))
+            for index in (tables.inputs[0], tables.outputs[0])
+        )
 
     def layers(self) -> list[FileLayer]:
-        model = tflite.Model.GetRootAs(self.content)
-        subgraph = model.Subgraphs(0)
-        operators = [subgraph.Operators(index) for index in range(len(self.operators))]
-        uses = [{*op.InputsAsNumpy(), *op.OutputsAsNumpy()} - {-1} for op in operators]
+        tables, model = self._tables, tflite.Model.GetRootAs(self.content)
+        uses = [{*op.inputs, *op.outputs} - {_NO_TENSOR} for op in self._operators]
         last_use = {tensor: step for step, used in enumerate(uses) for tensor in used}
-        last_use[subgraph.Outputs(0)] = len(uses)
+        last_use[tables.outputs[0]] = len(uses)
         seen: set[int] = set()
         alive: dict[int, int] = {}
         layers = []
-        for step, (name, operator) in enumerate(zip(self.operators, operators, strict=True)):
+        for step, operator in enumerate(self._operators):
             flash_bytes = 0
             for index in uses[step] - seen:
-                tensor = subgraph.Tensors(index)
+                tensor = model.Subgraphs(0).Tensors(index)
                 if data_bytes := model.Buffers(tensor.Buffer()).DataLength():
-                    flash_bytes += data_bytes + _scale_bytes(tensor.Quantization())
+                    flash_bytes += data_bytes + vector(tensor.Quantization(), "Scale").nbytes
                 else:
-                    item_bytes = _WIDE_TYPE_BYTES.get(tensor.Type(), 1)
-                    alive[index] = math.prod(_shape(tensor)) * item_bytes
+                    item_bytes = np.dtype(tables.type_of(index)).itemsize
+                    alive[index] = math.prod(tables.shape_of(index)) * item_bytes
             seen |= uses[step]
-            output_shape = _shape(subgraph.Tensors(operator.Outputs(0)))
-            layers.append(FileLayer(name, output_shape, flash_bytes, sum(alive.values())))
+            output_shape = tables.shape_of(operator.outputs[0])
+            layers.append(FileLayer(operator.name, output_shape, flash_bytes, sum(alive.values())))
             alive = {index: size for index, size in alive.items() if last_use[index] > step}
         return layers
-
-
-def _shape(tensor: Any) -> tuple[int, ...]:
-    return tuple(tensor.Shape(axis) for axis in range(tensor.ShapeLength()))
-
-
-def _scale_bytes(quantization: Any) -> int:
-    """Zero points are left out, since tensors may share them."""
-    return 4 * int(quantization.ScaleLength()) if quantization else 0
-
-
-def _end(tensor: Any) -> End:
-    return End(np.dtype(_END_TYPES[tensor.Type()]), math.prod(_shape(tensor)))
