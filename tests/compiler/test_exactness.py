@@ -5,22 +5,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from compiler.engines import m4_logits, reference_logits
-from compiler.graphs import GraphBuilder, awkward_graph, random_inputs, typical_graph
+from compiler.engines import assert_exact, m4_logits, reference_logits
+from compiler.graphs import (
+    GraphBuilder,
+    awkward_graph,
+    branching_graph,
+    random_inputs,
+    typical_graph,
+)
 from stapes_firmware.compiler import HostNetwork
 from stapes_firmware.graph import Graph, Op, OpKind, Tensor
 from stapes_firmware.tflite_file import read_tflite, write_tflite
 
 AVERAGE, MAXIMUM = OpKind.AVERAGE_POOL_2D, OpKind.MAX_POOL_2D
 EVERY_BYTE = np.arange(-128, 128, dtype=np.int8)
-
-
-def assert_exact(graph, inputs=None):
-    inputs = random_inputs(graph) if inputs is None else inputs
-    expected = reference_logits(write_tflite(graph), inputs)
-    np.testing.assert_array_equal(HostNetwork(graph).run(inputs), expected, "plain C")
-    np.testing.assert_array_equal(m4_logits(graph, inputs), expected, "assembly")
-    return expected
 
 
 def activation(shape, scale=1.0, zero_point=0):
@@ -38,14 +36,16 @@ def weighted(kind, source, weights, scales, bias, output, **options):
     return Graph(source, (Op(kind, inputs, output, **options),), output)
 
 
-@pytest.mark.parametrize("seed", range(150))
-def test_awkward_graphs(seed):
-    assert_exact(awkward_graph(seed))
+@pytest.mark.parametrize("seed", range(70))
+@pytest.mark.parametrize("make", [awkward_graph, branching_graph])
+def test_random_graphs(make, seed):
+    assert_exact(make(seed), least_ram=seed % 3 == 1)
 
 
-def test_many_more_awkward_graphs_in_plain_c():
-    for seed in range(150, 1500):
-        graph = awkward_graph(seed)
+@pytest.mark.parametrize("make", [awkward_graph, branching_graph])
+def test_many_more_random_graphs_in_plain_c(make):
+    for seed in range(70, 600):
+        graph = make(seed)
         inputs = random_inputs(graph, seed)
         expected = reference_logits(write_tflite(graph), inputs)
         np.testing.assert_array_equal(HostNetwork(graph).run(inputs), expected, f"seed {seed}")
@@ -53,21 +53,28 @@ def test_many_more_awkward_graphs_in_plain_c():
 
 @pytest.mark.parametrize("seed", range(20))
 def test_whole_classifiers(seed):
-    logits = assert_exact(typical_graph(seed))
+    logits = assert_exact(typical_graph(seed), least_ram=seed % 3 == 1)
     assert len(np.unique(logits)) > 5, "saturated outputs would hide errors"
 
 
 @pytest.mark.parametrize("name", ["kws_ref_model", "ad01_int8", "pretrainedResnet_quant"])
 def test_models_from_the_standard_converter(shared_data, name):
     content = (shared_data / "mlperf-tiny" / f"{name}.tflite").read_bytes()
-    assert_exact(read_tflite(content))
+    graph = read_tflite(content)
+    inputs = random_inputs(graph)
+    assert np.array_equal(assert_exact(graph, inputs), reference_logits(content, inputs))
+    if graph.ops[-1].kind is OpKind.SOFTMAX:  # which would hide small errors in the logits
+        assert_exact(Graph(graph.input, graph.ops[:-1], graph.ops[-1].inputs[0]))
 
 
-def test_generated_c_on_the_cortex_m4():
-    graph = typical_graph(1)
+@pytest.mark.parametrize("least_ram", [False, True])
+@pytest.mark.parametrize("make", [awkward_graph, branching_graph, typical_graph])
+def test_generated_c_on_the_cortex_m4(make, least_ram):
+    """It shares the assembly's memory plan, overlaps included."""
+    graph = make(4)
     inputs = random_inputs(graph)
     expected = reference_logits(write_tflite(graph), inputs)
-    np.testing.assert_array_equal(m4_logits(graph, inputs, portable=True), expected)
+    np.testing.assert_array_equal(m4_logits(graph, inputs, True, least_ram), expected)
 
 
 @pytest.mark.parametrize(
@@ -83,6 +90,10 @@ def test_generated_c_on_the_cortex_m4():
         GraphBuilder((300, 1, 8)).conv(1, (3, 1)),
         GraphBuilder((301, 1, 24)).conv(33, (5, 1)),
         GraphBuilder((2, 30, 9)).conv(3, (1, 1), stride=(32768, 7), dilation=(32768, 1)),
+        GraphBuilder((27, 1, 8)).conv(5, (1, 2), dilation=(1, 3)),
+        GraphBuilder((20, 1, 200)).conv(6, (15, 1), stride=(3, 1)),
+        GraphBuilder((7, 1, 4)).conv(2101, (3, 1)),
+        GraphBuilder((13, 11, 10)).conv(31, (3, 3)),
         GraphBuilder((9001,)).dense(3),
         GraphBuilder((63, 65, 2)).global_pool(AVERAGE),
         GraphBuilder((64, 64, 2)).global_pool(AVERAGE),
@@ -175,3 +186,42 @@ def test_an_output_that_later_operators_also_read_is_kept():
     builder = GraphBuilder((6, 5, 4)).conv(4)
     kept = builder.last
     assert_exact(replace(builder.conv(4, (3, 3)).add(kept).conv(8).graph(), output=kept))
+
+
+@pytest.mark.parametrize("kind", [OpKind.LOGISTIC, OpKind.RELU, OpKind.RELU6, OpKind.QUANTIZE])
+def test_tables_for_every_byte_and_many_scales(kind):
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        source = activation((1, 256), 2 ** rng.uniform(-12, 3), int(rng.integers(-128, 128)))
+        graph = GraphBuilder((256,), rng.integers(1 << 30))
+        graph.input = graph.last = source
+        graph = graph.unary(kind).graph()
+        expected = reference_logits(write_tflite(graph), EVERY_BYTE[None])
+        np.testing.assert_array_equal(HostNetwork(graph).run(EVERY_BYTE[None]), expected)
+
+
+@pytest.mark.parametrize("scale", [1e-4, 0.013, 0.0625, 0.11, 0.7, 40])
+@pytest.mark.parametrize("classes", [1, 2, 3, 37, 500])
+def test_softmax_for_every_distance(scale, classes):
+    builder = GraphBuilder((256 if classes < 100 else 20, classes))
+    builder.input = builder.last = activation(builder.input.shape, scale, 3)
+    inputs = random_inputs(builder.unary(OpKind.SOFTMAX).graph())[2:]
+    inputs[0, ::classes] = EVERY_BYTE[: builder.input.shape[1]]
+    assert_exact(builder.graph(), inputs)
+
+
+def test_a_softmax_too_flat_for_the_reference_gives_zeros():
+    """TensorFlow Lite Micro aborts when the exponentials add up to 512."""
+    graph = GraphBuilder((4095,)).unary(OpKind.SOFTMAX).graph()
+    inputs = np.zeros((1, 4095), np.int8)
+    assert set(HostNetwork(graph).run(inputs)[0]) == set(m4_logits(graph, inputs)[0]) == {-128}
+
+
+@pytest.mark.parametrize("kind", [OpKind.ADD, OpKind.SUB, OpKind.MUL])
+def test_every_pair_of_bytes_at_many_scales(kind):
+    """About one output in a million tells multipliers made from floats from those from doubles."""
+    for seed in range(60):
+        builder = GraphBuilder((256, 1), seed, extreme=seed % 4 == 0)
+        builder.combine(kind, replace(builder.constant((256,)), data=EVERY_BYTE))
+        expected = reference_logits(write_tflite(builder.graph()), EVERY_BYTE[None])
+        np.testing.assert_array_equal(HostNetwork(builder.graph()).run(EVERY_BYTE[None]), expected)

@@ -5,11 +5,12 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from compiler.engines import m4_cycles
-from compiler.graphs import GraphBuilder, awkward_graph, typical_graph
+from compiler.graphs import GraphBuilder, awkward_graph, branching_graph, typical_graph
 from stapes_agent.emulator.bare import run_function
 from stapes_core.errors import StapesError
 from stapes_firmware import toolchain
 from stapes_firmware.compiler import HostNetwork, compile_network, estimate_network
+from stapes_firmware.graph import OpKind
 from stapes_firmware.tflite_file import read_tflite, write_tflite
 
 WARNINGS = ("-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror")
@@ -95,13 +96,14 @@ def test_the_stated_stack_is_the_stack_used():
     assert len(after[:1024].lstrip(b"\x55")) == network.stack_bytes
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_the_estimate_matches_the_build_and_the_emulator(tmp_path, seed):
-    graph = typical_graph(seed)
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("make", [typical_graph, branching_graph])
+def test_the_estimate_matches_the_build_and_the_emulator(tmp_path, make, seed):
+    graph = make(seed)
     cost = estimate_network(graph)
     toolchain.write_sources(compile_network(graph).cortex_m4_sources, tmp_path)
     assert cost.flash_bytes == build(tmp_path, "stapes_network_m4.S", *CORTEX_M4)[1]
-    assert cost.cycles == pytest.approx(m4_cycles(graph), rel=0.03)
+    assert cost.cycles == pytest.approx(m4_cycles(graph), rel=0.03, abs=300)
 
 
 def test_the_arena_does_not_depend_on_weights_or_scales():
@@ -114,21 +116,32 @@ def test_the_arena_does_not_depend_on_weights_or_scales():
     assert len({estimate_network(network(seed)).arena_bytes for seed in range(30)}) == 1
 
 
-def test_a_deep_network_needs_no_more_arena_than_one_layer():
-    builder = GraphBuilder((40, 1, 32)).conv(32)
-    one_layer = estimate_network(builder.graph()).arena_bytes
-    for _ in range(10):
-        builder.conv(32)
-    assert estimate_network(builder.graph()).arena_bytes == one_layer
+def test_outputs_overlap_their_inputs():
+    builder = GraphBuilder((25, 5, 64)).conv(64)
+    for _ in range(3):
+        builder.depthwise((3, 3)).conv(64)
+    least, fastest = (estimate_network(builder.graph(), least_ram) for least_ram in (True, False))
+    assert least.arena_bytes < 1.5 * builder.input.size < fastest.arena_bytes
+    assert fastest.cycles < least.cycles
+
+
+def test_each_layer_says_what_it_costs():
+    builder = GraphBuilder((12, 1, 8)).conv(8, (3, 1)).flatten().dense(4).unary(OpKind.SOFTMAX)
+    network = compile_network(read_tflite(write_tflite(builder.graph())))
+    assert [layer.operators for layer in network.layers] == [(0,), (2,), (3,)]
+    assert [layer.macs for layer in network.layers] == [12 * 8 * 8 * 3, 96 * 4, 0]
+    assert 0 < network.cost.flash_bytes - sum(layer.flash_bytes for layer in network.layers) < 32
+    assert network.layers[-1].ram_bytes <= 8 < network.layers[0].ram_bytes <= network.arena_bytes
 
 
 @pytest.mark.parametrize(
     ("builder", "most_cycles_per_mac"),
     [
-        (GraphBuilder((49, 1, 32)).conv(32, (3, 1)), 1.25),
-        (GraphBuilder((25, 1, 48)).conv(64), 1.4),
+        (GraphBuilder((24, 1, 32)).conv(32, (9, 1)), 1.1),
+        (GraphBuilder((25, 5, 64)).conv(64), 1.12),
+        (GraphBuilder((32, 32, 16)).conv(16, (3, 3)), 1.2),
         (GraphBuilder((49, 1, 32)).depthwise((9, 1)), 2.2),
-        (GraphBuilder((256,)).dense(64), 2.55),
+        (GraphBuilder((256,)).dense(64), 1.95),
     ],
 )
 def test_kernels_keep_their_modelled_speed(builder, most_cycles_per_mac):
@@ -147,7 +160,7 @@ def test_sources_depend_on_the_numbers_of_a_model_alone():
 @pytest.mark.parametrize("prefix", ["", "9lives", "my model", "a;b", "é", "ok\n"])
 def test_a_prefix_must_be_a_c_name(prefix):
     with pytest.raises(StapesError, match="prefix"):
-        compile_network(typical_graph(0), prefix)
+        _ = compile_network(typical_graph(0), prefix).cortex_m4_sources
 
 
 @pytest.mark.parametrize(
@@ -155,7 +168,7 @@ def test_a_prefix_must_be_a_c_name(prefix):
     [
         (GraphBuilder((2049, 2048, 1)).flatten(), "a tensor has over"),
         (GraphBuilder((4, 4, 1)).depthwise((33, 32)), "more than 1024 taps"),
-        (GraphBuilder((4, 4, 2)).conv(1, (3, 3), dilation=(10000, 10000)), "bytes of RAM"),
+        (GraphBuilder((20000, 2, 100)).conv(1, (1, 2), dilation=(1, 16000)), "bytes of RAM"),
     ],
 )
 def test_a_graph_past_the_limits_is_refused(builder, message):

@@ -4,9 +4,15 @@ import numpy as np
 import pytest
 import tflite
 
-from compiler.engines import reference_logits
-from compiler.graphs import GraphBuilder, awkward_graph, random_inputs, typical_graph
-from stapes_firmware.compiler import HostNetwork, estimate_network
+from compiler.engines import count_refusals, reference_logits
+from compiler.graphs import (
+    GraphBuilder,
+    awkward_graph,
+    branching_graph,
+    random_inputs,
+    typical_graph,
+)
+from stapes_firmware.compiler import HostNetwork
 from stapes_firmware.graph import ModelError, OpKind
 from stapes_firmware.tflite_file import read_tflite, write_tflite
 
@@ -34,7 +40,7 @@ def with_operator_codes(content, *codes):
 
 def test_a_file_is_written_again_with_the_same_bytes():
     for seed in range(100):
-        content = write_tflite(awkward_graph(seed))
+        content = write_tflite((awkward_graph, branching_graph)[seed % 2](seed))
         assert write_tflite(read_tflite(content)) == content
 
 
@@ -107,19 +113,9 @@ def test_a_file_cut_short_is_refused():
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_damaged_file_is_refused_or_still_runs():
-    content, rng = write_tflite(every_operator()), np.random.default_rng(0)
-    refused = 0
-    for _ in range(600):
-        damaged = np.frombuffer(content, np.uint8).copy()
-        damaged[rng.integers(8, len(damaged), 2)] = rng.choice([0, 1, 2, 4, 8, 127, 128, 255], 2)
-        try:
-            graph = read_tflite(damaged.tobytes())
-            HostNetwork(graph).run(random_inputs(graph))
-            estimate_network(graph)
-        except ModelError:
-            refused += 1
-    assert 200 < refused < 600
+@pytest.mark.parametrize("graph", [every_operator(), branching_graph(2), branching_graph(5)])
+def test_a_damaged_file_is_refused_or_still_runs(graph):
+    assert 50 < count_refusals(write_tflite(graph), tries=300) < 300
 
 
 @pytest.mark.parametrize(

@@ -128,10 +128,8 @@ class Layer:
         if kind in (OpKind.ADD, OpKind.SUB):
             first, second = float(scales[0][0]), float(scales[1][0])
             common = 2 * max(first, second)
-            rescale = min(common / (output_scale * (1 << ADD_HEADROOM_BITS)), 2)
-            precision = np.float32 if kind is OpKind.SUB else np.float64
-            real = np.array([first / common, second / common, rescale], precision)
-            return quantize_multipliers(real, largest_shift=0)
+            rescale = common / (output_scale * (1 << ADD_HEADROOM_BITS))
+            return quantize_multipliers([first / common, second / common, rescale], largest_shift=0)
         if kind is OpKind.MEAN:
             significands, shifts = quantize_multipliers([float(scales[0][0]) / output_scale])
             count = self.window.taps

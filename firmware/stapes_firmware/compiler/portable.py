@@ -134,7 +134,7 @@ def network_c(network: Network, plan: MemoryPlan, prefix: str) -> str:
         for field, array in arrays.items():
             pointers.append("NULL" if array is None else f"{name}_{field}")
             if array is not None:
-                parts.append(c_array(pointers[-1], array))
+                parts.append(_c_array(pointers[-1], array))
         parts.append(
             f"static const {structure} {name} = {{ /* {kind} */\n"
             f"    {', '.join(map(_braced, numbers))},\n"
@@ -153,7 +153,7 @@ def _flat(numbers: Numbers) -> list[int]:
     return [n for part in numbers for n in _flat(part)] if isinstance(numbers, tuple) else [numbers]
 
 
-def c_array(name: str, array: Array) -> str:
+def _c_array(name: str, array: Array) -> str:
     values = array.ravel()
     if array.dtype == np.int8:
         words, per_line = _INT8_TEXT[values.view(np.uint8)].tolist(), _VALUES_PER_LINE

@@ -25,9 +25,8 @@ def lookup_table(op: Op) -> NDArray[np.int8]:
         results = fixed_point.shift_right(inner, 23)
         results = np.select([levels <= -radius, levels >= radius], [0, 255], results)
     else:
-        ratio = min(scale / float(output.scales[0]), 2.0**32)
-        real = np.float32(ratio) if op.kind is OpKind.RELU else ratio
-        results = fixed_point.rescale(levels, fixed_point.quantize_multipliers(real))
+        multiplier = fixed_point.quantize_multipliers(scale / float(output.scales[0]))
+        results = fixed_point.rescale(levels, multiplier)
     limits = activation_limits(output, "relu" if op.kind is OpKind.RELU else "none")
     return (results + output.zero_point).clip(*limits).astype(np.int8)
 

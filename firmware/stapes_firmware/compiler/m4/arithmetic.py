@@ -68,7 +68,7 @@ class Arithmetic:
         return combine
 
     def _sum(self, code: Code, multipliers: Multipliers) -> _Combine:
-        """The input with the larger scale has a multiplier of exactly one half, which is a shift."""
+        """The input with the larger scale has a multiplier of exactly a half: a shift."""
         op = self._layer.op
         major = int(op.inputs[1].scales[0] > op.inputs[0].scales[0])
         minor = 1 - major

@@ -1,13 +1,15 @@
 """Splits convolutions and dense layers into passes, and picks their routines by cost."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from stapes_firmware.compiler.layers import Layer
-from stapes_firmware.compiler.m4 import packed, passes
+from stapes_firmware.compiler.m4 import packed, passes, sliding
 from stapes_firmware.compiler.m4.code import CYCLES_PER_FLASH_BYTE, MISS_CYCLES_PER_BYTE, Code
 from stapes_firmware.compiler.m4.gather import Gather, Patches
 from stapes_firmware.compiler.m4.packed import Packed
@@ -56,6 +58,8 @@ class Convolution:
         self._least_lanes = min(_LANES_FOR_LEAST_RAM if least_ram else MOST_LANES, pixels)
         self._most_pixels = max(round_up(pixels, 3), round_up(pixels, 4)) if pixels > 2 else pixels
         self._gathers: dict[tuple[int, bool, int, int], Gather] = {}
+        self._can_slide = sliding.can_slide(layer.window)
+        self._sliding: sliding.Sliding | None = None  # instead of any pass
         self.passes: list[Pass] = []
 
     @property
@@ -65,38 +69,59 @@ class Convolution:
         last_row, last_column = divmod(self._most_pixels - 1, window.columns.outputs)
         if window.rows.outputs == 1 and window.columns.outputs > 1:
             last_row, last_column = 0, self._most_pixels - 1
+        least_scratch = self._scratch_bytes(Pass(Product(self._least_lanes), 1, 1))
+        # With no scratch, a whole tile is written while its first window is still being read.
+        written_ahead = (min(self._pixels, sliding.MOST_TILE_PIXELS) - 1) * self._channels
         return self._source.needs(last_row, last_column, overrun=3)._replace(
             after_target=(self._most_pixels - self._pixels) * self._channels + surplus,
-            scratch=self._scratch_bytes(Pass(Product(self._least_lanes), 1, 1)),
-            lead=self._source.lead + surplus,
+            scratch=0 if self._can_slide else least_scratch,
+            lead=self._source.lead + surplus + written_ahead * self._can_slide,
         )
 
     @property
     def scratch_bytes(self) -> int:
+        if self._sliding:
+            return self._sliding.scratch_bytes
         return max(map(self._scratch_bytes, self.passes))
 
     def choose_passes(self, room_bytes: int, routines: Set[str]) -> None:
         """From shapes alone. `routines` names those that are in the image anyway."""
 
+        def filler_bytes(group: int) -> int:
+            return -self._channels % group * 4 * self._quads
+
         def cost(option: list[Pass]) -> float:
             new = {c.name: c for p in option for c in self.routines(p) if c.name not in routines}
             size = DESCRIPTOR_BYTES * len(option) + sum(code.size_bytes for code in new.values())
-            size += round_up(self._channels, option[0].product.channels) * 4 * self._quads
+            size += filler_bytes(option[0].product.channels)
             return sum(map(self.cycles, option)) + CYCLES_PER_FLASH_BYTE * size
 
-        self.passes = min(self._options(room_bytes), key=cost)
+        least, self.passes = min(
+            ((cost(option), option) for option in self._options(room_bytes)),
+            key=itemgetter(0),
+            default=(math.inf, []),
+        )
+        if self._can_slide:
+            for option in sliding.slidings(self.layer.window, room_bytes):
+                found = option.cost(least) + CYCLES_PER_FLASH_BYTE * filler_bytes(option.channels)
+                if found < least:
+                    least, self._sliding, self.passes = found, option, []
 
     def fit_passes(self) -> None:
         """To the weights and scales."""
-        first, layer = self.passes[0].product, self.layer
+        layer = self.layer
         requantizer, words = plan_requantization(layer, layer.multipliers())
-        weights = self._patches.arrange(layer.weights(), isinstance(first, Packed))
+        form = self._sliding or self.passes[0].product
+        filled = np.arange(round_up(self._channels, form.channels)) % self._channels
+        weights, bias, words = layer.weights()[filled], folded_bias(layer)[filled], words[filled]
+        if isinstance(form, sliding.Sliding):
+            self._records, shares_halves = form.records(weights, bias, words)
+            self._numbers = sliding.Numbers(requantizer, shares_halves, layer.target.zero_point)
+            return
+        weights = self._patches.arrange(weights, isinstance(form, Packed))
         fitted = {p: p.fitted(weights, requantizer) for p in {part.product for part in self.passes}}
         self.passes = [part._replace(product=fitted[part.product]) for part in self.passes]
-        filled = np.arange(round_up(self._channels, first.channels)) % self._channels
-        self._records = fitted[first].records(
-            weights[filled], folded_bias(layer)[filled], words[filled]
-        )
+        self._records = fitted[form].records(weights, bias, words)
 
     def routines(self, part: Pass) -> tuple[Code, Code]:
         return self._gather(part).code, part.product.code
@@ -110,6 +135,11 @@ class Convolution:
         layer, code, channels = self.layer, output.code, self._channels
         origin = self._source.emit(code, places, layer.op.inputs[0].zero_point)
         table = output.table(self._records)
+        if self._sliding:
+            where = self._numbers._replace(table=table, origin=origin, target=places.target)
+            self._sliding.emit(code, where._replace(scratch=places.scratch))
+            output.frame_bytes = sliding.FRAME_BYTES
+            return
         is_packed = isinstance(self.passes[0].product, Packed)
         output.frame_bytes = packed.FRAME_BYTES if is_packed else passes.FRAME_BYTES
         output.routines.append(runner()[0])
@@ -160,8 +190,8 @@ class Convolution:
     def _options(self, room_bytes: int) -> Iterator[list[Pass]]:
         pixels = self._pixels
         lanes = min(room_bytes // (8 * self._quads), MOST_LANES, self._most_pixels)
-        if pixels == 1:
-            yield [Pass(Product(1, channels=_WIDEST_GROUP), 1, 1)]
+        if not lanes:
+            return
         if lanes == MOST_LANES and pixels % 3 == 0:
             yield [Pass(Product(3), 1, pixels // 3)]
         if pixels > 3 and self._channels >= _WIDEST_GROUP:

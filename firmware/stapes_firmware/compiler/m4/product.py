@@ -1,6 +1,6 @@
 """The matrix product at the heart of convolutions and dense layers: SMLAD on up to 4 × 2 sums.
 
-Weights lie in flash as one record for each group of output channels, last group first: the biases,
+Weights lie in flash as one record for each pair of output channels, last pair first: the biases,
 the weights of each quad, and two requantisation words for each channel. A *direct* routine widens
 the weights as it goes. A *staged* one widens a record into RAM once, and uses it for many tiles.
 """
@@ -25,8 +25,11 @@ class Product(NamedTuple):
     staged: bool = False
     unrolled_quads: int = 4  # after the first, which stands apart since it starts from the bias
     looped: bool = True  # if not, it takes exactly 1 + unrolled_quads quads
-    channels: int = 2  # in a group; one lane leaves registers for 4
     requantizer: Requantizer = Requantizer()
+
+    @property
+    def channels(self) -> int:
+        return 2
 
     @property
     def code(self) -> Code:
@@ -72,7 +75,7 @@ class Product(NamedTuple):
         """`weights` is [channels, 4 · quads], and all three fill their last group."""
         groups = len(weights) // self.channels
         # A word holds values h and h + 2 of two channels, so that each SXTB16 gives one channel's.
-        split = weights.reshape(groups, self.channels // 2, 2, -1, 2, 2).transpose(0, 3, 5, 1, 4, 2)
+        split = weights.reshape(groups, 2, -1, 2, 2).transpose(0, 2, 4, 3, 1)
         packed = np.ascontiguousarray(split).reshape(groups, -1).view("<u4")
         return np.hstack([bias.reshape(groups, -1), packed, words.reshape(groups, -1)])[::-1]
 
@@ -97,12 +100,11 @@ def _staged_weights_end(quads: int) -> int:
 
 @cache
 def _routine(product: Product) -> _Routine:
-    lanes, staged, unrolled_quads, looped, channels, requantizer = product
-    kind = f"{'staged' if staged else 'direct'}{lanes}x{channels}"
-    kind += f"_{'by' if looped else 'of'}{unrolled_quads}"
+    lanes, staged, unrolled_quads, looped, requantizer = product
+    kind = f"{'staged' if staged else 'direct'}{lanes}_{'by' if looped else 'of'}{unrolled_quads}"
     code = Code(f"{kind}_{requantizer.name}")
-    sums = [_WORKING[channels * lane :][:channels] for lane in range(lanes)]
-    free = _WORKING[channels * lanes :]
+    sums = [_WORKING[2 * lane : 2 * lane + 2] for lane in range(lanes)]
+    free = _WORKING[2 * lanes :]
     rewound, streamed = (_WEIGHTS, _INPUTS) if staged else (_INPUTS, _WEIGHTS)
     spare = [*free[:4], rewound]
 
@@ -139,10 +141,9 @@ def _routine(product: Product) -> _Routine:
         code.branch("ne", entries[0])
     per_lap = code.take_cycles()
 
-    code.load_next(_WEIGHTS, free[: 2 * channels], flash=not staged)
+    code.load_next(_WEIGHTS, free[:4], flash=not staged)
     code.load(rewound, slot(Slot.ZERO_POINT))
-    for channel in range(channels):
-        first, second = free[2 * channel :][:2]
+    for channel, (first, second) in enumerate((free[:2], free[2:4])):
         values = [lane[channel] for lane in sums]
         requantizer.scale(code, values, first, second)
         requantizer.finish(code, values, second, rewound)
@@ -167,7 +168,7 @@ def _routine(product: Product) -> _Routine:
         if lanes > 1:
             code.load(spare[2], slot(Slot.LANE_STEP))
         _store_tile(code, sums, output, spare[2], spare[3])
-    code.add(output, -channels)
+    code.add(output, -2)
     code.op(f"subs.w {groups_left}, {groups_left}, #1")
     code.branch("ne", next_group)
     per_group += code.take_cycles()
@@ -183,12 +184,11 @@ def _store_tile(code: Code, sums: list[list[str]], output: str, step: str, spare
     Each address is made a few instructions before its use, which would otherwise stall.
     """
     pointers = [output, spare, *sums[0]]
-    for lane, (first, *others) in enumerate(sums):
+    for lane, (first, second) in enumerate(sums):
         code.store(first, f"[{pointers[lane]}]", "strb")
         if lane + 1 < len(sums):
             code.op(f"add.w {pointers[lane + 1]}, {pointers[lane]}, {step}")
-        for offset, value in enumerate(others, 1):
-            code.store(value, f"[{pointers[lane]}, #{offset}]", "strb")
+        code.store(second, f"[{pointers[lane]}, #1]", "strb")
 
 
 def _stage_record(code: Code, output: str) -> tuple[float, float]:
@@ -234,9 +234,9 @@ def _quad(code: Code, staged: bool, sums: list[list[str]], free: list[str], firs
     """
     lanes = len(sums)
 
-    def multiply(half: int, lane: int, value: str, weights: list[str], pair: int = 0) -> None:
+    def multiply(half: int, lane: int, value: str, weights: list[str]) -> None:
         start = sums[0] if first and not half else sums[lane]
-        for channel, weight in enumerate(weights, 2 * pair):
+        for channel, weight in enumerate(weights):
             code.op(f"smlad {sums[lane][channel]}, {value}, {weight}, {start[channel]}")
 
     if lanes == MOST_LANES:  # 8 sums and 2 pointers leave 4 registers
@@ -256,15 +256,12 @@ def _quad(code: Code, staged: bool, sums: list[list[str]], free: list[str], firs
             multiply(half, 1, values[1], weights)
             multiply(half, 0, values[0], weights)
         return
-    pairs = len(sums[0]) // 2
-    even, packed, values = free[0], free[1 : 1 + 2 * pairs], free[1 + 2 * pairs :]
+    even, packed, values = free[0], free[1:3], free[3:]
     both_halves_fit = len(values) >= 2 * lanes
     code.load_next(_WEIGHTS, packed, flash=True)
-    for half in range(2):
+    for half, word in enumerate(packed):
         if not (half and both_halves_fit):
             code.load_next(_INPUTS, values[: lanes * (1 + both_halves_fit)])
-        for pair, word in enumerate(packed[half * pairs :][:pairs]):
-            code.widen(even, word, word)
-            for lane in reversed(range(lanes)):
-                value = values[half * both_halves_fit * lanes + lane]
-                multiply(half, lane, value, [even, word], pair)
+        code.widen(even, word, word)
+        for lane in reversed(range(lanes)):
+            multiply(half, lane, values[half * both_halves_fit * lanes + lane], [even, word])
