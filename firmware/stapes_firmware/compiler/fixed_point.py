@@ -82,7 +82,8 @@ def logistic(values: Words) -> Words:
 
 
 def _multiply(first: Words, second: Words | int) -> Words:
-    return (first * second + (1 << 30)) >> 31
+    product: Words = (first * second + (1 << 30)) >> 31
+    return product
 
 
 def _q0(real: float) -> int:

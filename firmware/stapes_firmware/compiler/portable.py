@@ -90,8 +90,10 @@ def _window_call(layer: Layer, plan: MemoryPlan) -> Call:
         arrays["weights"] = np.ascontiguousarray(np.moveaxis(layer.weights(), 0, -1))
         arrays["bias"] = np.array(layer.bias())
     offsets = plan.offsets[layer.sources[0]], plan.offsets[layer.target]
-    numbers = (rows, columns, *channels, *offsets, op.inputs[0].zero_point, _range(layer))
-    return Call(_KERNELS[op.kind], "layer_t", numbers, arrays | _multipliers(layer))
+    numbers: tuple[Numbers, ...] = (*channels, *offsets, op.inputs[0].zero_point, _range(layer))
+    return Call(
+        _KERNELS[op.kind], "layer_t", (rows, columns, *numbers), arrays | _multipliers(layer)
+    )
 
 
 def _walk_call(layer: Layer, plan: MemoryPlan, walk: Walk, inputs: tuple[int, int]) -> Call:

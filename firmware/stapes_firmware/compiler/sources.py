@@ -88,7 +88,7 @@ class CompiledNetwork:
         return [
             f"Operator {layer.operators[-1]} is a RELU6 that changes the scale. Like TensorFlow "
             "Lite Micro, this code only clamps there, so its results differ from those of desktop "
-            "TensorFlow Lite. Put the ReLU6 right after a convolution, dense layer or add, or use a ReLU."
+            "TensorFlow Lite. Use a ReLU, or put the ReLU6 right after a layer with weights."
             for layer in self._network.layers
             if layer.op.kind is OpKind.RELU6
             and len({(t.scales[0], t.zero_point) for t in (*layer.op.inputs, layer.target)}) > 1

@@ -63,7 +63,7 @@ class Tables:
         return operators
 
     def type_of(self, index: int) -> str:
-        return _TYPE_NAMES.get(self._entry(index).Type(), "unknown")
+        return str(_TYPE_NAMES.get(self._entry(index).Type(), "unknown"))
 
     def shape_of(self, index: int) -> tuple[int, ...]:
         """Lengths that follow from a batch size that is left open are stored as 1."""

@@ -58,7 +58,7 @@ class Convolution:
         self._least_lanes = min(_LANES_FOR_LEAST_RAM if least_ram else MOST_LANES, pixels)
         self._most_pixels = max(round_up(pixels, 3), round_up(pixels, 4)) if pixels > 2 else pixels
         self._gathers: dict[tuple[int, bool, int, int], Gather] = {}
-        self._can_slide = sliding.can_slide(layer.window)
+        self._lines = sliding.Lines.of(self._source)
         self._sliding: sliding.Sliding | None = None  # instead of any pass
         self.passes: list[Pass] = []
 
@@ -69,13 +69,22 @@ class Convolution:
         last_row, last_column = divmod(self._most_pixels - 1, window.columns.outputs)
         if window.rows.outputs == 1 and window.columns.outputs > 1:
             last_row, last_column = 0, self._most_pixels - 1
-        least_scratch = self._scratch_bytes(Pass(Product(self._least_lanes), 1, 1))
-        # With no scratch, a whole tile is written while its first window is still being read.
-        written_ahead = (min(self._pixels, sliding.MOST_TILE_PIXELS) - 1) * self._channels
-        return self._source.needs(last_row, last_column, overrun=3)._replace(
+        needs = self._source.needs(last_row, last_column, overrun=3)._replace(
             after_target=(self._most_pixels - self._pixels) * self._channels + surplus,
-            scratch=0 if self._can_slide else least_scratch,
-            lead=self._source.lead + surplus + written_ahead * self._can_slide,
+            lead=self._source.lead + surplus,
+        )
+        if not self._lines:
+            return needs._replace(
+                scratch=self._scratch_bytes(Pass(Product(self._least_lanes), 1, 1))
+            )
+        # With no scratch, a whole tile is written while its first window is still being read.
+        along = self._lines.along
+        further = min(along.outputs, sliding.MOST_TILE_PIXELS) - 1
+        past_line = -along.outputs % (further + 1)
+        return needs._replace(
+            after_target=max(needs.after_target, past_line * self._channels + surplus),
+            read_past_source=needs.read_past_source + past_line * along.stride * window.in_channels,
+            lead=self._source.lead + surplus + further * self._channels,
         )
 
     @property
@@ -101,8 +110,8 @@ class Convolution:
             key=itemgetter(0),
             default=(math.inf, []),
         )
-        if self._can_slide:
-            for option in sliding.slidings(self.layer.window, room_bytes):
+        if self._lines:
+            for option in sliding.slidings(self._lines, room_bytes):
                 found = option.cost(least) + CYCLES_PER_FLASH_BYTE * filler_bytes(option.channels)
                 if found < least:
                     least, self._sliding, self.passes = found, option, []
@@ -132,14 +141,18 @@ class Convolution:
         return per_pass + part.strips * per_strip
 
     def emit(self, output: Output, places: Places) -> None:
-        layer, code, channels = self.layer, output.code, self._channels
-        origin = self._source.emit(code, places, layer.op.inputs[0].zero_point)
+        origin = self._source.emit(output.code, places, self.layer.op.inputs[0].zero_point)
         table = output.table(self._records)
         if self._sliding:
             where = self._numbers._replace(table=table, origin=origin, target=places.target)
-            self._sliding.emit(code, where._replace(scratch=places.scratch))
+            self._sliding.emit(output.code, where._replace(scratch=places.scratch))
             output.frame_bytes = sliding.FRAME_BYTES
-            return
+        else:
+            self._call_passes(output, places, origin, table)
+        self._source.restore(output.code, places)
+
+    def _call_passes(self, output: Output, places: Places, origin: int, table: str) -> None:
+        layer, code, channels = self.layer, output.code, self._channels
         is_packed = isinstance(self.passes[0].product, Packed)
         output.frame_bytes = packed.FRAME_BYTES if is_packed else passes.FRAME_BYTES
         output.routines.append(runner()[0])
@@ -169,7 +182,6 @@ class Convolution:
             call_pass(code, fields | gather.fields)
             code.cycles += self.cycles(part) - DESCRIPTOR_BYTES * MISS_CYCLES_PER_BYTE
             output.routines += self.routines(part)
-        self._source.restore(code, places)
 
     def _gather(self, part: Pass) -> Gather:
         key = part.product.lanes, isinstance(part.product, Packed), part.tiles, part.first_pixel

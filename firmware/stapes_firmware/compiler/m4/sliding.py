@@ -1,24 +1,25 @@
-"""Convolution along one axis, in code of the layer's own, with inputs that stay in registers.
+"""Convolution in code of the layer's own, with inputs that stay in registers.
 
-A tile is up to 3 pixels in a row, and 2 channels (4 for a lone pixel). Going from one tap to the
+A tile is up to 3 pixels of a line, and 2 channels (4 for a lone pixel). Going from one tap to the
 next, most of its inputs are still at hand. They are widened a strip at a time or, where there is no
 room for that, as they are loaded.
 
 Each half of a weight word is v + 256 w, for two channels. One SMLAD takes the word as it is and
 another takes the v alone; at the end the difference of the two sums, over 256, is the second
-channel's. That needs its sum to stay under 2^23, which the weights must prove; else both are widened.
+channel's. That sum must stay under 2^23. Where the weights don't prove it, w is widened too.
 """
 
 from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes_firmware.compiler.layers import Axis, Window
+from stapes_firmware.compiler.layers import Axis
 from stapes_firmware.compiler.m4.code import (
+    ARENA_SLOT,
     CYCLES_PER_FLASH_BYTE,
     FIRST_FREE_SLOT,
     REGISTERS,
@@ -27,6 +28,7 @@ from stapes_firmware.compiler.m4.code import (
     misalignment_cycles,
     slot,
 )
+from stapes_firmware.compiler.m4.padding import PaddedInput
 from stapes_firmware.compiler.m4.requantize import Requantizer
 
 MOST_TILE_PIXELS = 3
@@ -34,14 +36,48 @@ _MOST_TAPS = 20  # more would not fit the instruction cache
 _STEPS_PER_LAP = 12
 _LEAST_CODE_BYTES = 400
 _LARGEST_MAGNITUDE_SUM = 2**23 // 128 - 1
-_STRIPS, _TILES, _GROUPS, _SOURCE, _OUTPUT, _LAPS_END, FRAME_BYTES = range(
-    FIRST_FREE_SLOT, FIRST_FREE_SLOT + 28, 4
+FRAME_BYTES = FIRST_FREE_SLOT + 36
+_LINES, _LINE_SOURCE, _LINE_OUTPUT, _STRIPS, _TILES, _GROUPS, _SOURCE, _OUTPUT, _LAPS_END = range(
+    FIRST_FREE_SLOT, FRAME_BYTES, 4
 )
 *_WORKING, _INPUTS, _WEIGHTS = REGISTERS
 
 
+class Lines(NamedTuple):
+    """A layer's outputs as lines of pixels."""
+
+    along: Axis
+    across: Axis
+    row_pitch: int  # of the input, in bytes
+    depth: int
+    channels: int
+
+    @classmethod
+    def of(cls, source: PaddedInput) -> Self | None:
+        """None where these kernels would be of no use."""
+        rows, columns, depth, channels = window = source.window
+        if window.taps > _MOST_TAPS or (depth % 4 and window.taps > 1):
+            return None
+        if columns == Axis(1, 1):
+            return cls(rows, columns, 0, depth, channels)
+        if all(axis == Axis(axis.length, axis.length) for axis in (rows, columns)):
+            return cls(Axis(window.pixels, window.pixels), Axis(1, 1), 0, depth, channels)
+        return cls(columns, rows, source.row_pitch, depth, channels)
+
+    @property
+    def group_channels(self) -> int:
+        return 4 if self.along.outputs == self.across.outputs == 1 and self.channels > 2 else 2
+
+    @property
+    def taps(self) -> list[tuple[int, int]]:
+        """Across and along. Those whose inputs other pixels of a tile share come together."""
+        _, _, taps, stride, dilation, _ = self.along
+        order = sorted(range(taps), key=lambda tap: tap * dilation % stride)
+        return [(row, tap) for row in range(self.across.taps) for tap in order]
+
+
 class Stretch(NamedTuple):
-    """Consecutive pixels, in strips of tiles."""
+    """Consecutive pixels of each line, in strips of tiles."""
 
     tile_pixels: int
     tiles: int
@@ -49,11 +85,14 @@ class Stretch(NamedTuple):
     widened: bool
     first_pixel: int = 0
 
-    def span_bytes(self, window: Window) -> int:
-        """Of the input that a strip reads."""
-        _, _, taps, stride, dilation, _ = window.rows
-        rows = (self.tile_pixels * self.tiles - 1) * stride + (taps - 1) * dilation + 1
-        return rows * window.in_channels
+    def span_bytes(self, lines: Lines) -> int:
+        """What a strip reads of one row of the input."""
+        _, _, taps, stride, dilation, _ = lines.along
+        pixels = (self.tile_pixels * self.tiles - 1) * stride + (taps - 1) * dilation + 1
+        return pixels * lines.depth
+
+    def scratch_bytes(self, lines: Lines) -> int:
+        return 2 * lines.across.taps * self.span_bytes(lines) * self.widened
 
 
 class Numbers(NamedTuple):
@@ -69,29 +108,31 @@ class Numbers(NamedTuple):
 
 
 class Sliding(NamedTuple):
-    window: Window
+    lines: Lines
     stretches: tuple[Stretch, ...]
 
     @property
     def channels(self) -> int:
-        """In a group."""
-        return 4 if self.window.pixels == 1 and self.window.out_channels > 2 else 2
+        return self.lines.group_channels
 
     @property
     def scratch_bytes(self) -> int:
-        return max(2 * part.span_bytes(self.window) * part.widened for part in self.stretches)
+        return max(stretch.scratch_bytes(self.lines) for stretch in self.stretches)
 
     def records(
         self, weights: NDArray[np.int8], bias: NDArray[np.uint32], words: NDArray[np.uint32]
     ) -> tuple[NDArray[np.uint32], bool]:
         """One for each group, last first, and whether the halves can be shared.
 
-        `weights` is [channels, taps, 1, inputs], and all three fill their last group.
+        `weights` is [channels, row tap, column tap, input], and all three fill their last group.
         """
         groups, pairs = len(weights) // self.channels, self.channels // 2
-        taps, depth = self.window.rows.taps, self.window.in_channels
+        lines, (rows, places) = self.lines, zip(*self.lines.taps, strict=True)
+        taps, depth = len(rows), lines.depth
         filled = np.zeros((len(weights), taps, depth + -depth % 4), np.int16)
-        filled[..., :depth] = weights[:, _tap_order(self.window), 0]
+        filled[..., :depth] = weights.reshape(-1, lines.across.taps, lines.along.taps, depth)[
+            :, rows, places
+        ]
         borrowed = filled[1::2] - (filled[::2] < 0)
         largest_sum = np.abs(filled[1::2]).sum(axis=(1, 2)).max()
         shares_halves = bool(borrowed.min() >= -128 and largest_sum <= _LARGEST_MAGNITUDE_SUM)
@@ -105,68 +146,63 @@ class Sliding(NamedTuple):
         return np.hstack([bias[::2].reshape(groups, -1), packed, ends])[::-1], shares_halves
 
     def emit(self, code: Code, numbers: Numbers) -> None:
-        for stretch in self.stretches:
-            _Emitter(code, self.window, self.channels, stretch, numbers).strips()
+        along, across, row_pitch, _, channels = self.lines
+        if across.outputs > 1:
+            for offset, kept in ((numbers.origin, _LINE_SOURCE), (numbers.target, _LINE_OUTPUT)):
+                code.arena_address("r0", offset)
+                code.store("r0", slot(kept))
+        with code.loop("r0", across.outputs, _LINES):
+            for stretch in self.stretches:
+                _Emitter(code, self.lines, stretch, numbers).strips()
+            if across.outputs > 1:
+                code.load_slots(("r0", _LINE_SOURCE), ("r1", _LINE_OUTPUT))
+                code.add("r0", across.stride * row_pitch)
+                code.add("r1", along.outputs * channels)
+                code.store("r0", slot(_LINE_SOURCE))
+                code.store("r1", slot(_LINE_OUTPUT))
 
     def cost(self, to_beat: float) -> float:
         """In cycles, with the code's size. Where a rough floor already loses, that will do."""
-        rows, _, depth, channels = self.window
-        floor = 0.0
+        along, across, _, depth, channels = self.lines
+        floor: float = _LEAST_CODE_BYTES * CYCLES_PER_FLASH_BYTE * len(self.stretches)
         for pixels, tiles, strips, widened, _ in self.stretches:
-            loads = min(pixels * rows.taps, rows.taps + (pixels - 1) * rows.stride) * (2 - widened)
-            half_quad = rows.taps * (4 + 2 * pixels) + 2.6 * loads / self.channels
-            floor += _LEAST_CODE_BYTES * CYCLES_PER_FLASH_BYTE
-            floor += tiles * strips * channels / 2 * (depth / 2 * half_quad + 12 * pixels + 30)
-        if floor >= to_beat:
-            return floor
-        return sum(_cost(self.window, self.channels, stretch) for stretch in self.stretches)
+            loads = min(pixels * along.taps, along.taps + (pixels - 1) * along.stride)
+            half_quad = along.taps * (4 + 2 * pixels) + loads * (4.6 - 2 * widened) / self.channels
+            pair = across.taps * depth / 2 * half_quad + 12 * pixels + 30
+            floor += across.outputs * tiles * strips * channels / 2 * pair
+        return floor if floor >= to_beat else _cost(self)
 
 
-def can_slide(window: Window) -> bool:
-    rows, columns, depth, _ = window
-    return columns == Axis(1, 1) and rows.taps <= _MOST_TAPS and (depth % 4 == 0 or rows.taps == 1)
-
-
-def slidings(window: Window, room_bytes: int) -> Iterator[Sliding]:
-    """The ways worth trying. Some run up to two pixels past the last."""
-    pixels = window.pixels
+def slidings(lines: Lines, room_bytes: int) -> Iterator[Sliding]:
+    """The ways worth trying. Some run up to two pixels past the end of each line."""
+    _, pixels, taps, stride, dilation, _ = lines.along
+    may_widen = lines.depth % 4 == 0 and taps * dilation >= stride
 
     def stretch(tile_pixels: int, tiles: int, first_pixel: int = 0) -> Stretch:
-        if (
-            window.in_channels % 4 == 0
-            and window.rows.taps * window.rows.dilation >= window.rows.stride
-        ):
-            for per_strip in range(min(tiles, room_bytes), 0, -1):
-                found = Stretch(tile_pixels, per_strip, tiles // per_strip, True, first_pixel)
-                if tiles % per_strip == 0 and 2 * found.span_bytes(window) <= room_bytes:
-                    return found
+        for per_strip in range(min(tiles, room_bytes) * may_widen, 0, -1):
+            found = Stretch(tile_pixels, per_strip, tiles // per_strip, True, first_pixel)
+            if tiles % per_strip == 0 and found.scratch_bytes(lines) <= room_bytes:
+                return found
         return Stretch(tile_pixels, tiles, 1, False, first_pixel)
 
     tile_pixels = 2 if pixels == 4 else min(pixels, MOST_TILE_PIXELS)
     tiles, rest = divmod(pixels, tile_pixels)
-    yield Sliding(window, (stretch(tile_pixels, tiles + bool(rest)),))
+    yield Sliding(lines, (stretch(tile_pixels, tiles + bool(rest)),))
     if rest:
-        yield Sliding(window, (stretch(tile_pixels, tiles), stretch(rest, 1, pixels - rest)))
+        yield Sliding(lines, (stretch(tile_pixels, tiles), stretch(rest, 1, pixels - rest)))
 
 
 @lru_cache(maxsize=4096)
-def _cost(window: Window, channels: int, stretch: Stretch) -> float:
+def _cost(sliding: Sliding) -> float:
     code = Code("trial")
-    _Emitter(code, window, channels, stretch, Numbers()).strips()
+    sliding.emit(code, Numbers())
     return code.cycles + CYCLES_PER_FLASH_BYTE * code.size_bytes
 
 
-def _tap_order(window: Window) -> list[int]:
-    """Taps whose inputs other pixels of a tile share come together."""
-    _, _, taps, stride, dilation, _ = window.rows
-    return sorted(range(taps), key=lambda tap: tap * dilation % stride)
-
-
 class _Emitter:
-    def __init__(
-        self, code: Code, window: Window, channels: int, stretch: Stretch, numbers: Numbers
-    ) -> None:
-        self._code, self._window, self._stretch, self._numbers = code, window, stretch, numbers
+    def __init__(self, code: Code, lines: Lines, stretch: Stretch, numbers: Numbers) -> None:
+        self._code, self._lines, self._stretch, self._numbers = code, lines, stretch, numbers
+        channels = lines.group_channels
         count = channels * stretch.tile_pixels
         self._sums = [_WORKING[channel:count:channels] for channel in range(channels)]
         self._spare = _WORKING[count:]
@@ -175,10 +211,10 @@ class _Emitter:
         self._write = Pointer(code, self._spare[0])  # in its slot, but for the end of each tile
 
     def strips(self) -> None:
-        code, window, numbers = self._code, self._window, self._numbers
+        code, lines, numbers = self._code, self._lines, self._numbers
         tile_pixels, tiles, strips, widened, first_pixel = self._stretch
         channels, counter = len(self._sums), self._spare[1]
-        groups, pitch = -(-window.out_channels // channels), window.rows.stride * window.in_channels
+        groups, pitch = -(-lines.channels // channels), lines.along.stride * lines.depth
         laps, lap_quads = self._laps()
 
         def step(input_bytes: int, output_bytes: int, settle: bool) -> None:
@@ -189,10 +225,16 @@ class _Emitter:
                 self._write.settle()
                 code.store(self._write.register, slot(_OUTPUT))
 
-        first_output = first_pixel * window.out_channels + channels * (groups - 1)
-        code.arena_address(counter, numbers.target + first_output)
+        first_output = first_pixel * lines.channels + channels * (groups - 1)
+        if lines.across.outputs > 1:
+            code.load_slots((counter, _LINE_OUTPUT), (_INPUTS, _LINE_SOURCE))
+            target, origin = 0, 0
+        else:
+            code.load_slots((counter, ARENA_SLOT), (_INPUTS, ARENA_SLOT))
+            target, origin = numbers.target, numbers.origin
+        code.add(counter, target + first_output)
+        code.add(_INPUTS, origin + first_pixel * pitch)
         code.store(counter, slot(_OUTPUT))
-        code.arena_address(_INPUTS, numbers.origin + first_pixel * pitch)
         with code.loop(counter, strips, _STRIPS):
             if widened:
                 self._widen_strip(tile_pixels * tiles * pitch)
@@ -206,22 +248,22 @@ class _Emitter:
                     self._finish()
                     self._weights.settle()
                     step(0, -channels, settle=True)
-                next_tile = tile_pixels * window.out_channels + channels * groups
+                next_tile = tile_pixels * lines.channels + channels * groups
                 step(tile_pixels * pitch * self._value_bytes, next_tile, tiles * strips > 1)
             if strips > 1:
                 code.load(_INPUTS, slot(_SOURCE))
 
     def _laps(self) -> tuple[int, int]:
         """How many the inner loop makes, or 0 for no loop, and the quads in each."""
-        quads = -(-self._window.in_channels // 4)
-        lap_quads = max(_STEPS_PER_LAP // (2 * self._window.rows.taps), 1)
+        quads = -(-self._lines.depth // 4)
+        lap_quads = max(_STEPS_PER_LAP // (2 * len(self._lines.taps)), 1)
         divisors = (n for n in range(lap_quads, lap_quads // 2, -1) if quads % n == 0)
         lap_quads = next(divisors, lap_quads)
         return quads // lap_quads if quads >= 2 * lap_quads else 0, lap_quads
 
     def _widen_strip(self, strip_bytes: int) -> None:
         code, scratch = self._code, self._numbers.scratch
-        counter, even, *words = _WORKING[:8]
+        rows_left, counter, even, *words = _WORKING[:9]
         write = Pointer(code, _WEIGHTS)
 
         def body(count: int) -> None:
@@ -238,14 +280,19 @@ class _Emitter:
             code.add(even, strip_bytes, _INPUTS)
             code.store(even, slot(_SOURCE))
         code.arena_address(_WEIGHTS, scratch)
-        quads = self._stretch.span_bytes(self._window) // 4
-        code.sweep(counter, quads, 4, {self._read: 4, write: 8}, body)
+        span, across = self._stretch.span_bytes(self._lines), self._lines.across
+        with code.loop(rows_left, across.taps):
+            code.sweep(counter, span // 4, 4, {self._read: 4, write: 8}, body)
+            if across.taps > 1:
+                self._read.advance(across.dilation * self._lines.row_pitch - span)
+                self._read.settle()
+                write.settle()
         code.arena_address(_INPUTS, scratch)
         self._read = Pointer(code, _INPUTS)
 
     def _dot(self, laps: int, lap_quads: int) -> None:
         """Leaves the input pointer where it was."""
-        code, quads = self._code, -(-self._window.in_channels // 4)
+        code, quads = self._code, -(-self._lines.depth // 4)
         starts = [
             [*even, *odd] for even, odd in zip(self._sums[::2], self._sums[1::2], strict=True)
         ]
@@ -268,19 +315,26 @@ class _Emitter:
 
     def _quads(self, count: int) -> None:
         """Moves both pointers past them. Loads run as far ahead as registers allow."""
-        code, window, stretch = self._code, self._window, self._stretch
-        _, _, _, stride, dilation, _ = window.rows
+        code, lines, stretch = self._code, self._lines, self._stretch
+        _, _, _, stride, dilation, _ = lines.along
         pairs, shares_halves = len(self._sums) // 2, self._numbers.shares_halves
+        row_step = (
+            stretch.span_bytes(lines)
+            if stretch.widened
+            else lines.across.dilation * lines.row_pitch
+        )
+        starts = [row * row_step + tap * dilation * lines.depth for row, tap in lines.taps]
+        pixels = range(0, stretch.tile_pixels * stride * lines.depth, stride * lines.depth)
+        windows = [[start + pixel for pixel in pixels] for start in starts]
         # Each step's inputs, as a byte offset and a rotation.
         steps = [
             [
-                (2 * at + 4 * half, 0) if stretch.widened else (at, half)
-                for pixel in range(stretch.tile_pixels)
-                for at in [(pixel * stride + tap * dilation) * window.in_channels + 4 * quad]
+                (2 * (at + quad) + 4 * half, 0) if stretch.widened else (at + quad, half)
+                for at in window
             ]
-            for quad in range(count)
+            for quad in range(0, 4 * count, 4)
             for half in range(2)
-            for tap in _tap_order(window)
+            for window in windows
         ]
         pending = deque[tuple[int, int] | int]()  # inputs, and the offsets of weight words
         for index, (previous, inputs) in enumerate(zip([[], *steps], steps, strict=False)):
@@ -288,7 +342,7 @@ class _Emitter:
             pending.extend(range(4 * pairs * index, 4 * pairs * (index + 1), 4))
         free, loaded = list(self._spare), deque[str]()
         wide = None if shares_halves else free.pop()
-        extra = misalignment_cycles(window.in_channels)
+        extra = misalignment_cycles(lines.depth)
 
         def take() -> str:
             if not loaded:
@@ -340,6 +394,6 @@ class _Emitter:
                 requantizer.scale(code, values, first, second)
                 requantizer.finish(code, values, second, zero_point)
         code.load(self._write.register, slot(_OUTPUT))
-        for pixel, values in enumerate(zip(*self._sums, strict=True)):
-            for channel, value in enumerate(values, pixel * self._window.out_channels):
+        for pixel, results in enumerate(zip(*self._sums, strict=True)):
+            for channel, value in enumerate(results, pixel * self._lines.channels):
                 code.store(value, self._write.at(channel), "strb")
