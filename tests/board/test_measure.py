@@ -11,6 +11,7 @@ import pytest
 
 from stapes_agent.boards import EmulatedBoard
 from stapes_agent.measure import measure
+from stapes_core.build import Build
 from stapes_core.errors import FailureKind, JobError
 from stapes_core.front_end import FrontEnd
 from stapes_core.genome import Block, Genome, Head
@@ -44,8 +45,8 @@ class Candidate:
         logits = HostNetwork(graph).run(features(spec, clips).reshape(len(clips), -1))
         return cls(spec, graph, clips, logits)
 
-    def measure(self, board):
-        return measure(board, self.spec, write_tflite(self.graph), self.clips, self.logits)
+    def measure(self, board, *build):
+        return measure(board, self.spec, write_tflite(self.graph), self.clips, self.logits, *build)
 
 
 @cache
@@ -67,6 +68,16 @@ def test_random_candidates_equal_the_host_and_cost_about_their_estimate(board, s
     assert estimated.ram_bytes == pytest.approx(measured.ram_bytes, abs=32)
     assert estimated.flash_bytes == pytest.approx(measured.flash_bytes, abs=256)
     assert estimated.cycles == pytest.approx(measured.cycles, rel=0.05)
+
+
+def test_least_ram_reaches_the_image_and_its_estimate(board):
+    blocks = (Block(kind="conv", channels=48, kernel=9),) * 2
+    candidate, build = Candidate.of(Genome(front_end=SPEC, temporal=blocks)), Build(least_ram=True)
+    fast, small = candidate.measure(board), candidate.measure(board, build)
+    assert small.build == build != fast.build
+    assert small.ram_bytes < fast.ram_bytes
+    estimated = estimate_image(SPEC, candidate.graph, build)
+    assert estimated.ram_bytes == pytest.approx(small.ram_bytes, abs=32)
 
 
 def test_figures_follow_from_the_image_and_the_chip(board):
