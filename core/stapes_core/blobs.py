@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+import shutil
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -12,18 +14,28 @@ from stapes_core.errors import StapesError
 from stapes_core.message import Digest
 
 CHUNK_BYTES = 1 << 20
+ABANDONED_AFTER_S = 6 * 3600
 
 
 @contextmanager
 def scratch_file(folder: Path) -> Iterator[tuple[IO[bytes], Path]]:
     """A file to fill and then rename into place, so that a crash never leaves half of one."""
     folder.mkdir(parents=True, exist_ok=True)
+    sweep_scratch(folder)
     descriptor, name = tempfile.mkstemp(dir=folder, suffix=".partial")
     try:
         with os.fdopen(descriptor, "wb") as file:
             yield file, Path(name)
     finally:
         Path(name).unlink(missing_ok=True)
+
+
+def sweep_scratch(folder: Path) -> None:
+    """Removes what killed processes left half written."""
+    for path in folder.glob("*.partial"):
+        with suppress(FileNotFoundError):  # another process may be sweeping too
+            if path.stat().st_mtime < time.time() - ABANDONED_AFTER_S:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 class BlobStore:

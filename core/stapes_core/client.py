@@ -18,6 +18,7 @@ from stapes_core.views import CandidateView, DatasetView, NewSearch, SearchView
 
 LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 PAGE_ROWS = 1000
+VERSION_HEADER = "Stapes-Version"
 
 
 class UnreachableError(StapesError):
@@ -130,6 +131,8 @@ class Client:
             with closing(self._http.send(request, stream=True)) as response:
                 if not response.is_success:
                     raise self._error(response)
+                if VERSION_HEADER not in response.headers:
+                    raise StapesError(f"What answers at {self.url} is not a Stapes controller.")
                 yield response
         except httpx.TransportError as error:
             raise UnreachableError(

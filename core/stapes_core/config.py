@@ -7,9 +7,10 @@ from pydantic import Field, model_validator
 
 from stapes_core.build import Engine
 from stapes_core.chip import NRF52840
+from stapes_core.dataset import Dataset
 from stapes_core.figures import Footprint
 from stapes_core.message import Message
-from stapes_core.recipe import BATCH_CLIPS, FINAL_AUGMENTATION, Recipe
+from stapes_core.recipe import BATCH_CLIPS, FINAL_TRAINING, SEARCH_TRAINING, Recipe
 
 BYTES_PER_KB = 1000
 
@@ -58,13 +59,11 @@ class SearchConfig(Message):
     def flash_limit_bytes(self) -> float:
         return min((self.max_flash_kb or inf) * BYTES_PER_KB, NRF52840.flash_bytes)
 
-    def recipe(self, train_clips: int, final: bool) -> Recipe:
-        steps_per_epoch = max(ceil(train_clips / BATCH_CLIPS), LEAST_STEPS_PER_EPOCH)
-        if final:
-            return Recipe(
-                steps=self.final_epochs * steps_per_epoch, augmentation=FINAL_AUGMENTATION
-            )
-        return Recipe(steps=self.epochs * steps_per_epoch)
+    def recipe(self, dataset: Dataset, final: bool) -> Recipe:
+        steps_per_epoch = max(ceil(dataset.train.clips / BATCH_CLIPS), LEAST_STEPS_PER_EPOCH)
+        steps = steps_per_epoch * (self.final_epochs if final else self.epochs)
+        settings = FINAL_TRAINING if final else SEARCH_TRAINING
+        return Recipe(steps=steps, equal_labels=dataset.unequal_labels, **settings)
 
     def excess(self, footprint: Footprint) -> str | None:
         """Which limit, the user's or the chip's, `footprint` is over."""

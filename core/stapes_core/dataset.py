@@ -43,6 +43,7 @@ class Dataset(Message):
     validation: Part
     test: Part | None = Field(description="None: too few groups, so each is held out in turn")
     noise: Digest | None = Field(None, description="`.npy` of int16 [samples] at 16 kHz")
+    unequal_labels: bool = Field(False, description="Train and score so that all count alike")
     caveats: list[str] = Field([], description="Shown beside every accuracy figure")
 
     @model_validator(mode="after")

@@ -13,15 +13,20 @@ import tempfile
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, NoReturn
 
 import psutil
 
-from stapes_core.errors import FailureKind, JobError
+from stapes_core.errors import FailureKind, JobError, StapesError
 from stapes_core.jobs import JOB, OUTCOME, Failure, Job, Outcome
 
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 _LOG_TAIL_BYTES = 2000
+_MACHINE_FAULT_STATUS = 75
+
+
+class MachineError(StapesError):
+    """No fault of the job's, such as a full disk or a broken install. Any job would fail here."""
 
 
 class JobProcess:
@@ -56,6 +61,8 @@ class JobProcess:
         status = self._child.wait()
         self._log.seek(max(self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES, 0))
         printed = self._log.read().decode(errors="replace").strip()
+        if status == _MACHINE_FAULT_STATUS:
+            raise MachineError(printed.rpartition("\n")[2])
         message = f"The job's process ended with status {status}. {printed}"
         return Failure(type=FailureKind.WORKER_LOST, message=message.strip())
 
@@ -71,6 +78,13 @@ class JobProcess:
         except psutil.NoSuchProcess:
             return 0
         return int(memory.rss - getattr(memory, "shared", 0))
+
+    @property
+    def cpu_s(self) -> float:
+        try:
+            return sum(psutil.Process(self._child.pid).cpu_times()[:4])
+        except psutil.NoSuchProcess:
+            return 0
 
     def stop(self) -> None:
         assert self._child.stdin
@@ -103,6 +117,11 @@ def _read_jobs(source: IO[bytes], jobs: queue.SimpleQueue[bytes]) -> None:
     _kill_tree(os.getpid())  # the pipe closes however the parent ends, `kill -9` included
 
 
+def _give_up(error: Exception) -> NoReturn:
+    print(f"{type(error).__name__}: {' '.join(str(error).split())}", file=sys.stderr, flush=True)
+    os._exit(_MACHINE_FAULT_STATUS)
+
+
 def _serve(handler: str, home: str) -> None:
     # Whatever a library prints must not land among the replies.
     replies = os.fdopen(os.dup(1), "wb")
@@ -110,12 +129,17 @@ def _serve(handler: str, home: str) -> None:
     jobs: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     source = os.fdopen(os.dup(0), "rb")
     threading.Thread(target=_read_jobs, args=(source, jobs), daemon=True).start()
-    do = pkgutil.resolve_name(handler)(Path(home))
+    try:
+        do = pkgutil.resolve_name(handler)(Path(home))
+    except Exception as error:
+        _give_up(error)
     while True:
         try:
             outcome = do(JOB.validate_json(jobs.get()))
         except JobError as error:
             outcome = Failure(type=error.kind, message=str(error))
+        except OSError as error:
+            _give_up(error)
         replies.write(outcome.model_dump_json().encode() + b"\n")
         replies.flush()
 

@@ -42,13 +42,17 @@ class Measured(Message):
 
 
 class Tally(Message):
+    """Of one speaker's clips of one label."""
+
+    group: str
+    label: int = Field(ge=0)
     correct: int = Field(ge=0)
     clips: int = Field(gt=0)
 
 
 class Scored(Message):
     kind: Literal["scored"] = "scored"
-    groups: dict[str, Tally] = Field(min_length=1)
+    tallies: list[Tally] = Field(min_length=1)
 
 
 class Failure(Message):

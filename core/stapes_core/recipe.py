@@ -1,5 +1,7 @@
 """How long and how hard a candidate is trained."""
 
+from typing import Any
+
 from pydantic import Field
 
 from stapes_core.message import Message
@@ -24,9 +26,12 @@ class Recipe(Message):
     learning_rate: float = 0.02
     weight_decay: float = 0.05
     label_smoothing: float = 0.1
+    equal_labels: bool = Field(False, description="Draw and score each label alike")
     augmentation: Augmentation = Augmentation()
 
 
 FINAL_AUGMENTATION = Augmentation(
     time_shift=0.1, time_stretch=0.2, band_warp=0.05, colour=0.2, time_mask=0.1, band_mask=0.15
 )
+SEARCH_TRAINING: dict[str, Any] = {}
+FINAL_TRAINING: dict[str, Any] = {"augmentation": FINAL_AUGMENTATION}

@@ -12,7 +12,7 @@ from typing import TypeVar
 from stapes_core.build import Engine
 from stapes_core.client import Client, UnreachableError
 from stapes_core.errors import ConflictError, FailureKind, StapesError
-from stapes_core.job_process import JobProcess
+from stapes_core.job_process import JobProcess, MachineError
 from stapes_core.jobs import Claim, Failure, Lease, Outcome, Role, Trained
 from stapes_core.settings import Settings
 
@@ -20,6 +20,7 @@ RENEW_EVERY_S = 2.0
 CLAIM_WAIT_S = 1.0
 RETRY_AFTER_S = 1.0
 STOP_CHECK_S = 0.1
+STALLED_AFTER_S = 60.0
 
 # TensorFlow keeps a little of every graph that it has run; a new process gives that back.
 MOST_GROWTH_BYTES = 350_000_000
@@ -69,8 +70,8 @@ class Runner(threading.Thread):
                     process.stop()
         except _StoppedError:
             pass
-        except StapesError as error:
-            self.error = error
+        except (StapesError, OSError) as error:
+            self.error = StapesError(f"{self.name} can't go on. {error}")
         finally:
             self._client.close()
 
@@ -85,7 +86,7 @@ class Runner(threading.Thread):
                 self._do(lease, process)
             except ConflictError:  # cancelled, or given to another
                 return
-            except _StoppedError:
+            except (_StoppedError, MachineError, OSError):  # no fault of the job's
                 with suppress(StapesError):
                     self._client.release(lease)
                 raise
@@ -98,19 +99,28 @@ class Runner(threading.Thread):
         renewer = threading.Thread(target=self._renew, args=(lease, finished, lost), daemon=True)
         renewer.start()
         try:
-            outcome: Outcome | None
-            try:
-                self._persist(lambda: self._client.download(lease.job.blobs(), blobs))
-                process.submit(lease.job)
-                while (outcome := process.outcome(STOP_CHECK_S)) is None:
-                    self._raise_if_stopping()
-                    if lost.is_set():
-                        raise ConflictError
-            except OSError as error:
-                outcome = Failure(type=FailureKind.WORKER_LOST, message=str(error))
+            self._persist(lambda: self._client.download(lease.job.blobs(), blobs))
+            process.submit(lease.job)
+            outcome = self._await(process, lost)
+            if isinstance(outcome, Failure) and outcome.type == FailureKind.WORKER_LOST:
+                log.warning("%s lost job %d. %s", self.name, lease.job_id, outcome.message)
             self._report(lease, outcome)
         finally:
             finished.set()
+
+    def _await(self, process: JobProcess, lost: threading.Event) -> Outcome:
+        """A job may take any time, but not without using the CPU."""
+        cpu_s = -1.0
+        while cpu_s != (cpu_s := process.cpu_s):
+            for _ in range(round(STALLED_AFTER_S / STOP_CHECK_S)):
+                if outcome := process.outcome(STOP_CHECK_S):
+                    return outcome
+                self._raise_if_stopping()
+                if lost.is_set():
+                    raise ConflictError
+        process.stop()
+        message = f"The job's process did nothing for {STALLED_AFTER_S:g} s."
+        return Failure(type=FailureKind.WORKER_LOST, message=message)
 
     def _report(self, lease: Lease, outcome: Outcome) -> None:
         def send() -> None:

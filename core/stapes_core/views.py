@@ -39,6 +39,7 @@ class TestReport(Message):
     interval: tuple[float, float] = Field(description="95%, resampling speakers")
     clips: int
     speakers: dict[str, float] = Field(description="The accuracy for each, if they are known")
+    labels: dict[str, float] = Field(description="The share of each one's clips that it got right")
 
 
 class CandidateView(Message):

@@ -4,10 +4,11 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from importlib import metadata
 
 import uvicorn
 
-from stapes_core.client import LOOPBACK_HOSTS
+from stapes_core.client import LOOPBACK_HOSTS, VERSION_HEADER
 from stapes_core.errors import StapesError
 from stapes_core.settings import Settings
 from stapes_services.api.app import create_app
@@ -34,6 +35,7 @@ def running_controller(
         controller = Controller(settings, adopt_all)
         config = uvicorn.Config(
             create_app(controller, settings.token),
+            headers=[(VERSION_HEADER, metadata.version("stapes"))],
             log_config=None,
             access_log=False,
             lifespan="off",

@@ -7,6 +7,7 @@ print(stapes.predict(bundle, "clip.wav")[0].label)
 
 from stapes.bundles import evaluate, predict
 from stapes.data import inspect
+from stapes.models import compile_model, profile
 from stapes.searches import cancel, candidates, export, list_searches, resume, search, show
 from stapes_core.errors import StapesError
 
@@ -14,11 +15,13 @@ __all__ = [
     "StapesError",
     "cancel",
     "candidates",
+    "compile_model",
     "evaluate",
     "export",
     "inspect",
     "list_searches",
     "predict",
+    "profile",
     "resume",
     "search",
     "show",

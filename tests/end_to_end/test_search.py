@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 
@@ -122,3 +123,51 @@ def test_mistakes_get_one_clear_message(finished, home, recordings, tmp_path, ar
     assert told in done.stderr.rpartition("Error: ")[2]
     assert "Traceback" not in done.stderr
     assert len(stapes.list_searches(home=home)) == 1
+
+
+def test_a_rare_label_counts_as_much_as_a_common_one(recordings, tmp_path):
+    for file in recordings.rglob("*.wav"):
+        word = file.parent.name
+        if word != "0" or file.stem.endswith("_1"):
+            folder = tmp_path / "data" / ("wake" if word == "0" else "other")
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, folder / f"{file.stem}{word}.wav")
+    options = {"population": 3, "generations": 1, "epochs": 4, "final_epochs": 15, "finalists": 1}
+    result = stapes.search(tmp_path / "data", home=tmp_path, workers=1, **options)
+    test = result.picks["recommended"].test
+    assert test.labels["wake"] > 0.5
+    assert test.accuracy == pytest.approx(sum(test.labels.values()) / 2)
+    assert any("mean over labels" in caveat for caveat in result.caveats)
+
+
+@pytest.mark.parametrize("arguments", [[], ["--least-ram"]])
+def test_the_exported_model_can_be_profiled_and_compiled(bundle, finished, tmp_path, arguments):
+    found = document("profile", bundle / "model.tflite", *arguments)
+    assert found["origin"] == "modelled"
+    assert (
+        0.9 * found["cycles"] < sum(layer["cycles"] for layer in found["layers"]) <= found["cycles"]
+    )
+    assert found["flash_bytes"] < finished["picks"]["recommended"]["flash_bytes"]
+    assert "CONV_2D" in run("profile", bundle / "model.tflite", *arguments).stdout
+    document("compile", bundle / "model.tflite", "-o", tmp_path, "--prefix", "mine", *arguments)
+    assert "mine_network_run" in (tmp_path / "mine_network.h").read_text()
+
+
+def test_the_tflm_engine_says_what_it_lacks(recordings, tmp_path, monkeypatch):
+    monkeypatch.delenv("STAPES_TFLM_LIBRARY", raising=False)
+    with pytest.raises(stapes.StapesError, match="STAPES_TFLM_LIBRARY"):
+        stapes.search(recordings, engine="tflm", home=tmp_path)
+    assert stapes.list_searches(home=tmp_path) == []
+
+
+@pytest.mark.skipif(not os.environ.get("STAPES_TFLM_LIBRARY"), reason="no TFLite Micro library")
+def test_a_search_on_the_tflm_engine_exports_the_image_that_it_measured(recordings, tmp_path):
+    options = {"population": 4, "generations": 1, "epochs": 2, "final_epochs": 5}
+    result = stapes.search(recordings, engine="tflm", home=tmp_path, **options)
+    assert (result.state, result.engine, result.counts.failed) == ("done", "tflm", 0)
+    pick, folder = (
+        result.picks["recommended"],
+        stapes.export(result.id, tmp_path / "b", home=tmp_path),
+    )
+    assert len(read_hex((folder / "firmware.hex").read_text())) == pick.flash_bytes
+    assert set(document("profile", folder / "model.tflite")["engines"]) == {"compiled", "tflm"}

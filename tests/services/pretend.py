@@ -70,7 +70,11 @@ def answer(controller, job):
                 )
             )
     speakers = [job.held_out] if job.kind == "fold" else ["di", "ed"]
-    return Scored(groups={name: Tally(correct=rng.randrange(10), clips=10) for name in speakers})
+    return Scored(
+        tallies=[
+            Tally(group=name, label=0, correct=rng.randrange(10), clips=10) for name in speakers
+        ]
+    )
 
 
 def complete(controller, lease, outcome=None):

@@ -63,7 +63,9 @@ def test_a_result_of_the_wrong_kind_or_without_its_files_is_refused(controller):
     pretend.start(controller)
     lease = pretend.claim(controller)
     with pytest.raises(StapesError, match="can't end as scored"):
-        pretend.complete(controller, lease, Scored(groups={"a": Tally(correct=1, clips=1)}))
+        pretend.complete(
+            controller, lease, Scored(tallies=[Tally(group="a", label=0, correct=1, clips=1)])
+        )
     missing = pretend.answer(controller, lease.job).model_copy(update={"model": "0" * 64})
     with pytest.raises(StapesError, match="Upload"):
         pretend.complete(controller, lease, missing)

@@ -177,11 +177,19 @@ def test_one_controller_drives_a_search_and_another_takes_over(open_controller):
 
 
 def test_the_interval_widens_when_speakers_differ_and_is_never_a_point():
-    alike = interval([Tally(correct=180, clips=200)] * 4)
-    unlike = interval([Tally(correct=correct, clips=200) for correct in (200, 200, 180, 140)])
-    assert alike == pytest.approx((0.877, 0.92), abs=0.003)
-    assert unlike[0] < 0.8 < 0.97 < unlike[1]
-    assert interval([Tally(correct=10, clips=10)] * 3) == pytest.approx((0.886, 1), abs=0.001)
+    def tallies(clips, *correct, label=0):
+        return [
+            Tally(group=str(i), label=label, correct=n, clips=clips) for i, n in enumerate(correct)
+        ]
+
+    assert interval(tallies(200, 180, 180, 180, 180)) == pytest.approx((0.877, 0.92), abs=0.003)
+    low, high = interval(tallies(200, 200, 200, 180, 140))
+    assert low < 0.8 < 0.97 < high
+    assert interval(tallies(10, 10, 10, 10)) == pytest.approx((0.886, 1), abs=0.001)
+    deaf_to_the_rare_label = tallies(500, 500, 500) + tallies(5, 0, 0, label=1)
+    assert interval(deaf_to_the_rare_label, equal_labels=True) == pytest.approx(
+        (0.35, 0.65), abs=0.01
+    )
 
 
 def test_least_ram_is_chosen_only_where_a_limit_needs_it():

@@ -26,7 +26,7 @@ class Examples:
     labels: NDArray[np.int32]
     groups: NDArray[np.object_]
 
-    def __getitem__(self, rows: NDArray[np.bool_]) -> "Examples":
+    def __getitem__(self, rows: NDArray[np.bool_ | np.intp]) -> "Examples":
         return Examples(self.features[rows], self.labels[rows], self.groups[rows])
 
     def __add__(self, other: "Examples") -> "Examples":

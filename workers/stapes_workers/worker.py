@@ -2,6 +2,7 @@
 
 import io
 from collections import Counter
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,14 @@ from numpy.typing import NDArray
 
 from stapes_core.jobs import FoldJob, Probe, Scored, ScoreJob, Tally, Trained, TrainJob
 from stapes_core.layers import unfold
+from stapes_core.scoring import accuracy
 from stapes_core.settings import Settings
 from stapes_firmware.compiler import HostNetwork
 from stapes_firmware.tflite_file import read_tflite, write_tflite
 from stapes_workers.features import Examples, FeatureCache
 from stapes_workers.training import FloatModel, train
+
+MOST_REPEATED_SHARE = 4
 
 
 class Worker:
@@ -44,8 +48,8 @@ class Worker:
         np.save(clips, self.cache.pcm(job.validation, spec, rows))
         return Trained(
             model=self.blobs.add(tflite),
-            val_accuracy=_right(logits, validation).mean(),
-            float_val_accuracy=_right(model.logits(validation.features), validation).mean(),
+            val_accuracy=_accuracy(logits, validation, job),
+            float_val_accuracy=_accuracy(model.logits(validation.features), validation, job),
             probe=Probe(clips=self.blobs.add(clips.getvalue()), logits=logits[rows].tolist()),
         )
 
@@ -60,7 +64,16 @@ class Worker:
 def _fit(job: TrainJob | FoldJob, examples: Examples) -> FloatModel:
     layers = unfold(job.genome, job.label_count)
     rng = np.random.default_rng(job.seed)
+    if job.recipe.equal_labels:
+        examples = examples[_equally_often(examples.labels, rng)]
     return train(layers, job.recipe, examples.features, examples.labels, rng)
+
+
+def _equally_often(labels: NDArray[np.int32], rng: np.random.Generator) -> NDArray[np.intp]:
+    """Rows that repeat each label's clips up to the commonest's count, within a bound on memory."""
+    each = [rng.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels)]
+    count = min(max(map(len, each)), MOST_REPEATED_SHARE * len(labels) // len(each))
+    return np.concatenate([np.resize(rows, count) for rows in each])
 
 
 def _int8_logits(tflite: bytes, examples: Examples) -> NDArray[np.int8]:
@@ -72,7 +85,17 @@ def _right(logits: NDArray[np.int8 | np.float32], examples: Examples) -> NDArray
     return np.asarray(logits.argmax(1) == examples.labels)
 
 
+def _accuracy(logits: NDArray[np.int8 | np.float32], examples: Examples, job: TrainJob) -> float:
+    right = _right(logits, examples)
+    return accuracy(examples.labels, right, np.ones_like(right), job.recipe.equal_labels)
+
+
 def _score(tflite: bytes, examples: Examples) -> Scored:
-    correct = Counter(examples.groups[_right(_int8_logits(tflite, examples), examples)])
-    clips = Counter(examples.groups)
-    return Scored(groups={name: Tally(correct=correct[name], clips=clips[name]) for name in clips})
+    cells = list(zip(examples.groups, examples.labels.tolist(), strict=True))
+    correct = Counter(compress(cells, _right(_int8_logits(tflite, examples), examples)))
+    return Scored(
+        tallies=[
+            Tally(group=group, label=label, correct=correct[group, label], clips=clips)
+            for (group, label), clips in Counter(cells).items()
+        ]
+    )

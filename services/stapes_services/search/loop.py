@@ -9,7 +9,7 @@ from sqlalchemy import select
 from stapes_core.blobs import BlobStore
 from stapes_core.dataset import ClipIndex
 from stapes_core.genome import Genome
-from stapes_core.jobs import FoldJob, Scored, ScoreJob, Tally, Trained, TrainJob
+from stapes_core.jobs import FoldJob, Scored, ScoreJob, Trained, TrainJob
 from stapes_core.layers import unfold
 from stapes_core.ranking import choose_finalists, choose_picks
 from stapes_core.strategies import make_strategy
@@ -79,7 +79,7 @@ def _training(search: Records, candidate: CandidateRow, *fold: int) -> dict[str,
     dataset = search.dataset
     return {
         "genome": candidate.genome,
-        "recipe": search.config.recipe(dataset.train.clips, final=bool(candidate.finalist)),
+        "recipe": search.config.recipe(dataset, final=bool(candidate.finalist)),
         "seed": (search.config.seed, candidate.id, *fold),
         "label_count": len(dataset.labels),
         "train": dataset.train,
@@ -147,9 +147,8 @@ def _start_tests(search: Records, blobs: BlobStore) -> None:
 
 def _finish(search: Records) -> None:
     for pick_id in set((search.row.picks or {}).values()):
-        tallies: dict[str, Tally] = {}
-        for job in search.jobs(TEST_JOBS, JobRow.candidate_id == pick_id):
-            tallies |= Scored.model_validate(job.outcome).groups
+        jobs = search.jobs(TEST_JOBS, JobRow.candidate_id == pick_id)
+        tallies = [tally for job in jobs for tally in Scored.model_validate(job.outcome).tallies]
         search.candidate(pick_id).test = summarize(tallies, search.dataset).model_dump(mode="json")
     search.row.phase = "finished"
     search.end("done")

@@ -1,6 +1,7 @@
 """The `stapes` command."""
 
-from stapes.cli import bundles, data, searches, serve  # noqa: F401  (each adds its commands)
+# Each module adds its commands, and `--help` lists them in this order.
+from stapes.cli import searches, bundles, models, serve, data  # noqa: F401, I001
 from stapes.cli.app import app
 from stapes_core.program import run_program
 

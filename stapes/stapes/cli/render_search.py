@@ -94,6 +94,9 @@ def _notes(view: SearchView) -> Iterator[tuple[str, str]]:
             how = "on the test set" if test.method == "test_set" else "with each speaker held out"
             low, high = map(percent, test.interval)
             yield "", f"{percent(test.accuracy)} {how} (95% interval {low} to {high})"
+            worst = min(test.labels, key=test.labels.__getitem__)
+            if test.labels[worst] < 1:
+                yield "", f"Its worst label is {worst}, at {percent(test.labels[worst])}"
             if test.speakers:
                 each = (f"{name} {percent(accuracy)}" for name, accuracy in test.speakers.items())
                 yield "", some(each, MOST_SPEAKERS)

@@ -41,7 +41,11 @@ def demo(
     view = _search(common, recordings, {**DEMO_SEARCH, "workers": workers})
     if view.state != "done":
         _conclude(common, view)
-    stapes.export(view.id, output, **common.place)
+    try:
+        stapes.export(view.id, output, **common.place)
+    except stapes.StapesError:
+        _conclude(common, view)  # the search is not lost with its export
+        raise
     document = view.model_dump(mode="json") | {"bundle": str(output), "data": str(recordings)}
     common.print(document, lambda: render_search.search(view))
     trial = shlex.join(["stapes", "predict", str(output), str(min(recordings.rglob("*.wav")))])
