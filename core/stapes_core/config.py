@@ -7,7 +7,6 @@ from pydantic import Field, model_validator
 
 from stapes_core.build import Engine
 from stapes_core.chip import NRF52840
-from stapes_core.dataset import Dataset
 from stapes_core.figures import Footprint
 from stapes_core.message import Message
 from stapes_core.recipe import BATCH_CLIPS, FINAL_TRAINING, SEARCH_TRAINING, Recipe
@@ -36,7 +35,7 @@ class SearchConfig(Message):
     max_ram_kb: float | None = Field(None, gt=0)
 
     epochs: int = Field(8, ge=1, le=10_000, description="For each candidate of the search")
-    final_epochs: int = Field(150, ge=1, le=10_000, description="For each finalist")
+    final_epochs: int = Field(200, ge=1, le=10_000, description="For each finalist")
     finalists: int | None = Field(
         None, ge=1, le=100, description="Default: a tenth of the population, from 4 to 10"
     )
@@ -59,11 +58,11 @@ class SearchConfig(Message):
     def flash_limit_bytes(self) -> float:
         return min((self.max_flash_kb or inf) * BYTES_PER_KB, NRF52840.flash_bytes)
 
-    def recipe(self, dataset: Dataset, final: bool) -> Recipe:
-        steps_per_epoch = max(ceil(dataset.train.clips / BATCH_CLIPS), LEAST_STEPS_PER_EPOCH)
+    def recipe(self, train_clips: int, final: bool, equal_labels: bool = False) -> Recipe:
+        steps_per_epoch = max(ceil(train_clips / BATCH_CLIPS), LEAST_STEPS_PER_EPOCH)
         steps = steps_per_epoch * (self.final_epochs if final else self.epochs)
         settings = FINAL_TRAINING if final else SEARCH_TRAINING
-        return Recipe(steps=steps, equal_labels=dataset.unequal_labels, **settings)
+        return Recipe(steps=steps, equal_labels=equal_labels, **settings)
 
     def excess(self, footprint: Footprint) -> str | None:
         """Which limit, the user's or the chip's, `footprint` is over."""

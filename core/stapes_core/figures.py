@@ -29,6 +29,5 @@ class Measurement(Footprint):
     origin: Origin
     build: Build = Field(
         DEFAULT_BUILD,
-        exclude_if=lambda build: build == DEFAULT_BUILD,
-        description="Gives the very image that was measured; left out if it is the default",
+        description="Gives the very image that was measured",
     )

@@ -30,8 +30,21 @@ class Recipe(Message):
     augmentation: Augmentation = Augmentation()
 
 
-FINAL_AUGMENTATION = Augmentation(
-    time_shift=0.1, time_stretch=0.2, band_warp=0.05, colour=0.2, time_mask=0.1, band_mask=0.15
-)
-SEARCH_TRAINING: dict[str, Any] = {}
-FINAL_TRAINING: dict[str, Any] = {"augmentation": FINAL_AUGMENTATION}
+# Both were chosen on inner speaker folds of three public sets, one recipe for all of them.
+SEARCH_TRAINING: dict[str, Any] = {
+    "learning_rate": 0.03,
+    "weight_decay": 0.3,
+    "augmentation": Augmentation(time_shift=0.1, time_stretch=0.15, band_warp=0.04, colour=0.2),
+}
+FINAL_TRAINING: dict[str, Any] = {
+    "weight_decay": 0.1,
+    "augmentation": Augmentation(
+        time_shift=0.15,
+        time_stretch=0.25,
+        band_warp=0.05,
+        colour=0.25,
+        time_mask=0.1,
+        band_mask=0.15,
+        mixing=0.3,
+    ),
+}

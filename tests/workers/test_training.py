@@ -3,7 +3,7 @@ import pytest
 
 from stapes_core.errors import FailureKind, JobError
 from stapes_core.layers import unfold
-from stapes_core.recipe import FINAL_AUGMENTATION, Recipe
+from stapes_core.recipe import FINAL_TRAINING, Recipe
 from stapes_firmware.compiler import HostNetwork
 from stapes_firmware.tflite_file import read_tflite, write_tflite
 from stapes_workers.training import train
@@ -50,9 +50,7 @@ def test_the_int8_file_computes_the_trained_network_on_every_engine(seed):
 
 def test_training_learns_and_its_seed_fixes_every_byte():
     genome = random_genome(1, odd_channels=False)
-    models = [
-        trained(genome, seed, steps=120, augmentation=FINAL_AUGMENTATION) for seed in (0, 0, 1)
-    ]
+    models = [trained(genome, seed, steps=120, **FINAL_TRAINING) for seed in (0, 0, 1)]
     features, labels = task(genome, 512)
     assert (models[0].logits(features).argmax(1) == labels)[256:].mean() > 0.9
     first, same, other = (write_tflite(model.quantize()) for model in models)

@@ -79,7 +79,9 @@ def _training(search: Records, candidate: CandidateRow, *fold: int) -> dict[str,
     dataset = search.dataset
     return {
         "genome": candidate.genome,
-        "recipe": search.config.recipe(dataset, final=bool(candidate.finalist)),
+        "recipe": search.config.recipe(
+            dataset.train.clips, bool(candidate.finalist), dataset.unequal_labels
+        ),
         "seed": (search.config.seed, candidate.id, *fold),
         "label_count": len(dataset.labels),
         "train": dataset.train,
