@@ -91,6 +91,7 @@ def test_generated_c_on_the_cortex_m4(make, least_ram):
         GraphBuilder((301, 1, 24)).conv(33, (5, 1)),
         GraphBuilder((2, 30, 9)).conv(3, (1, 1), stride=(32768, 7), dilation=(32768, 1)),
         GraphBuilder((27, 1, 8)).conv(5, (1, 2), dilation=(1, 3)),
+        GraphBuilder((1, 1, 9)).depthwise((2, 1), dilation=(3, 1)),
         GraphBuilder((20, 1, 200)).conv(6, (15, 1), stride=(3, 1)),
         GraphBuilder((7, 1, 4)).conv(2101, (3, 1)),
         GraphBuilder((13, 11, 10)).conv(31, (3, 3)),

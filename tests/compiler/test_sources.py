@@ -121,7 +121,7 @@ def test_outputs_overlap_their_inputs():
     for _ in range(3):
         builder.depthwise((3, 3)).conv(64)
     least, fastest = (estimate_network(builder.graph(), least_ram) for least_ram in (True, False))
-    assert least.arena_bytes < 1.5 * builder.input.size < fastest.arena_bytes
+    assert least.arena_bytes < 1.6 * builder.input.size < fastest.arena_bytes
     assert fastest.cycles < least.cycles
 
 

@@ -122,7 +122,8 @@ class Convolution:
         requantizer, words = plan_requantization(layer, layer.multipliers())
         form = self._sliding or self.passes[0].product
         filled = np.arange(round_up(self._channels, form.channels)) % self._channels
-        weights, bias, words = layer.weights()[filled], folded_bias(layer)[filled], words[filled]
+        weights, words = layer.weights(), words[filled]
+        weights, bias = weights[filled], folded_bias(layer, weights)[filled]
         if isinstance(form, sliding.Sliding):
             self._records, shares_halves = form.records(weights, bias, words)
             self._numbers = sliding.Numbers(requantizer, shares_halves, layer.target.zero_point)

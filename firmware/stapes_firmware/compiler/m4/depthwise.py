@@ -3,6 +3,7 @@
 Taps go in pairs, so that one SMLAD takes two. Each input pair is loaded and packed once for all
 the outputs that use it. Weights stay in registers if they fit, and else come from the stack in
 groups. Which axis to run along, how to pair and how many outputs to hold is chosen by cost.
+Where one tile covers a whole line, it may leave out the taps that fall past the line's ends.
 """
 
 from collections import defaultdict, deque
@@ -30,38 +31,52 @@ from stapes_firmware.compiler.memory import Needs
 Tap = tuple[int, int]  # row, column
 Pair = tuple[Tap, ...]  # two taps, or a last one alone
 
-(_BIAS, _FIRST, _SECOND, _RECORD, _OUTPUT, _LINE_END, _LINES, _COPIES, _CHANNELS, _WEIGHTS) = range(
-    FIRST_FREE_SLOT, FIRST_FREE_SLOT + 40, 4
+_RECORD, _OUTPUT, _LINE_END, _LINES, _COPIES, _CHANNELS, _FIRST, _SECOND, _BIASES = range(
+    FIRST_FREE_SLOT, FIRST_FREE_SLOT + 36, 4
 )
 *_WORKING, _SOURCE = REGISTERS
 _MOST_PAIRS_HELD = 8
 _MOST_PAIRS = 900  # a stack slot must be in reach of one instruction
 _CYCLES_PER_RAM_BYTE, _CYCLES_PER_SCARCE_RAM_BYTE = 4, 1000  # for not working in place
-_HEADER_WORDS = 3  # a channel's record: bias, two words to requantise, then the weights
 
 
 class Tiling(NamedTuple):
     axis: int  # along which a tile's outputs lie: 0 for rows, 1 for columns
     outputs: int
     groups: tuple[tuple[Pair, ...], ...]  # each is in registers at one time
+    clips: bool = False
 
     @property
     def pairs(self) -> list[Pair]:
         return [pair for group in self.groups for pair in group]
 
+    def source(self, window: Window, source_is_spent: bool) -> PaddedInput:
+        return PaddedInput(window, source_is_spent, self.axis if self.clips else None)
+
+    def taps_taken(self, window: Window) -> list[range]:
+        """Along the axis, for each output of a tile. Each distinct range has a bias of its own."""
+        length, _, taps, stride, _, before = (window.rows, window.columns)[self.axis]
+        if not self.clips:
+            return [range(taps)] * self.outputs
+        starts = range(-before, self.outputs * stride - before, stride)
+        return [range(max(-start, 0), min(length - start, taps)) for start in starts]
+
 
 class Depthwise:
-    """A line's last tile may run past its end; what it overwrites is made later, or is margin."""
+    """A line's last tile may run past its end; what it overwrites is made later, or is margin.
+
+    A channel's record in flash holds two words to requantise, the biases, and the weights.
+    """
 
     def __init__(self, layer: Layer, source_is_spent: bool, least_ram: bool) -> None:
         self._layer = layer
-        self._source = PaddedInput(layer.window, source_is_spent)
         self._tiling = _cheapest_tiling(layer.window, least_ram)
+        self._source = self._tiling.source(layer.window, source_is_spent)
 
     @property
     def needs(self) -> Needs:
         """Channels keep to their own bytes if the output lies whole pixels before the input."""
-        window, (axis, outputs, _) = self._layer.window, self._tiling
+        window, (axis, outputs, *_) = self._layer.window, self._tiling
         last = [window.rows.outputs - 1, window.columns.outputs - 1]
         surplus = -(last[axis] + 1) % outputs
         last[axis] += surplus
@@ -76,7 +91,11 @@ class Depthwise:
     def emit(self, output: Output, places: Places) -> None:
         layer, code = self._layer, output.code
         requantizer, words = plan_requantization(layer, layer.multipliers())
-        records = np.hstack([folded_bias(layer)[:, None], words, self._packed_weights()])
+        biases = [
+            folded_bias(layer, np.take(layer.weights(), taps, 1 + self._tiling.axis))
+            for taps in dict.fromkeys(self._tiling.taps_taken(layer.window))
+        ]
+        records = np.column_stack([words, *biases, self._packed_weights()])
         origin = self._source.emit(code, places, layer.op.inputs[0].zero_point)
         code.address("r0", output.table(records))
         code.store("r0", slot(_RECORD))
@@ -86,7 +105,7 @@ class Depthwise:
         _Emitter(code, self._source, self._tiling, requantizer, layer.target.zero_point).channels()
         self._source.restore(code, places)
         staged_pairs = len(self._tiling.pairs) if len(self._tiling.groups) > 1 else 0
-        output.frame_bytes = _WEIGHTS + 4 * staged_pairs
+        output.frame_bytes = _BIASES + 4 * (len(biases) + staged_pairs)
 
     def _packed_weights(self) -> NDArray[np.uint32]:
         """Two pairs to a word, interleaved so that each SXTB16 gives one."""
@@ -115,10 +134,10 @@ def _works_in_place(window: Window, axis: int) -> bool:
 
 @lru_cache(maxsize=4096)
 def _cheapest_tiling(window: Window, least_ram: bool) -> Tiling:
-    source = PaddedInput(window, source_is_spent=True)
-
     def cost(tiling: Tiling) -> float:
-        code = Code("trial")
+        code, source = Code("trial"), tiling.source(window, source_is_spent=True)
+        source.emit(code, Places((0,), 0, 0), 0)
+        code.size_bytes += 4 * window.out_channels * len(set(tiling.taps_taken(window)))
         _Emitter(code, source, tiling, Requantizer(), 0).channels()
         apart_bytes = (
             0 if _works_in_place(window, tiling.axis) else window.pixels * window.out_channels
@@ -137,6 +156,8 @@ def _tilings(window: Window) -> Iterator[Tiling]:
         along, across = axes[axis], axes[1 - axis]
         if along.outputs == 1 < across.outputs:
             continue
+        # Otherwise an output might be left with no tap at all.
+        may_clip = along.dilation == 1 and 0 < max(along.before, along.after) < along.taps
         lines = [
             [(at, line) if axis == 0 else (line, at) for at in range(along.taps)]
             for line in range(across.taps)
@@ -156,6 +177,8 @@ def _tilings(window: Window) -> Iterator[Tiling]:
                 for for_inputs in (2, 3):
                     most = len(_WORKING) - max(map(len, groups)) - for_inputs
                     yield Tiling(axis, -(-along.outputs // -(-along.outputs // most)), groups)
+                    if may_clip and along.outputs <= most:
+                        yield Tiling(axis, along.outputs, groups, clips=True)
 
 
 def _split(lines: Sequence[Sequence[Pair]], most: int) -> tuple[tuple[Pair, ...], ...]:
@@ -181,11 +204,15 @@ class _Emitter:
         self._weights, self._sums = _WORKING[:held], _WORKING[held : held + tiling.outputs]
         self._spare = _WORKING[held + tiling.outputs :]
         self._weights_stay = len(tiling.groups) == 1
+        self._taps_taken = dict(zip(self._sums, tiling.taps_taken(source.window), strict=True))
+        distinct = dict.fromkeys(self._taps_taken.values())
+        self._bias_slots = {taps: _BIASES + 4 * index for index, taps in enumerate(distinct)}
+        self._weights_slot = _BIASES + 4 * len(distinct)
         self._read = Pointer(code, _SOURCE)
         self._write = Pointer(code, self._spare[0])  # in its slot, but for the end of each tile
 
     def channels(self) -> None:
-        code, window, (axis, outputs, _) = self._code, self._source.window, self._tiling
+        code, window, (axis, outputs, *_) = self._code, self._source.window, self._tiling
         counts = window.rows.outputs, window.columns.outputs
         tiles, lines = -(-counts[axis] // outputs), counts[1 - axis]
         steps, output_steps = self._source.steps, _output_steps(window)
@@ -222,37 +249,42 @@ class _Emitter:
         code, pairs = self._code, len(self._tiling.pairs)
         *registers, record = _WORKING
         code.load(record, slot(_RECORD))
-        words = -(-pairs // 2)
+        words, header_slots = -(-pairs // 2), [_FIRST, _SECOND, *self._bias_slots.values()]
         for first in range(0, words, _MOST_PAIRS_HELD // 2):
             count = min(words - first, _MOST_PAIRS_HELD // 2)
-            header = [] if first else registers[count - 1 : count - 1 + _HEADER_WORDS]
-            packed = registers[count - 1 + _HEADER_WORDS :][:count]
-            code.load_next(record, header + packed, flash=True)
-            for register, offset in zip(header, (_BIAS, _FIRST, _SECOND), strict=False):
-                code.store(register, slot(offset))
+            packed = registers[-count:]
+            while True:  # the header's last words come in one load with the first weights
+                header = registers[: min(len(header_slots), len(registers) - count)]
+                is_last = len(header) == len(header_slots)
+                code.load_next(record, header + packed * is_last, flash=True)
+                for register in header:
+                    code.store(register, slot(header_slots.pop(0)))
+                if is_last:
+                    break
             wide = registers[: min(2 * count, pairs - 2 * first)]
             for index, register in enumerate(wide):
                 code.op(f"sxtb16 {register}, {packed[index // 2]}{', ror #8' * (index % 2)}")
                 if not self._weights_stay:
-                    code.store(register, slot(_WEIGHTS + 4 * (2 * first + index)))
+                    code.store(register, slot(self._weights_slot + 4 * (2 * first + index)))
         code.store(record, slot(_RECORD))
 
     def _tile(self, line_end: str | None) -> None:
         code, sums = self._code, self._sums
-        unstarted, first_pair = dict.fromkeys(sums), 0
-        for group in self._tiling.groups:
-            operands = self._operands(group)
-            if unstarted:  # the sum that is started last holds the bias for the others
-                starts = dict.fromkeys(total for uses in operands.values() for _, total, _ in uses)
-                bias = list(starts)[-1]
-                code.load(bias, slot(_BIAS))
+        every_operand = [self._operands(group) for group in self._tiling.groups]
+        uses_in_order = (use for each in every_operand for uses in each.values() for use in uses)
+        unstarted = dict.fromkeys(total for _, total, _ in uses_in_order)
+        # Of the sums with one bias, the one that is started last holds it for the others.
+        holders = {self._taps_taken[total]: total for total in unstarted}
+        code.load_slots(*((total, self._bias_slots[taps]) for taps, total in holders.items()))
+        weights_slot = self._weights_slot
+        for group, operands in zip(self._tiling.groups, every_operand, strict=True):
             if not self._weights_stay:
                 for index in range(len(group)):
-                    code.load(self._weights[index], slot(_WEIGHTS + 4 * (first_pair + index)))
-            first_pair += len(group)
+                    code.load(self._weights[index], slot(weights_slot + 4 * index))
+            weights_slot += 4 * len(group)
             for register, uses in zip(self._fetch(list(operands)), operands.values(), strict=True):
                 for verb, total, weight in uses:
-                    addend = bias if total in unstarted else total
+                    addend = holders[self._taps_taken[total]] if total in unstarted else total
                     unstarted.pop(total, None)
                     code.op(f"{verb} {total}, {register}, {weight}, {addend}")
 
@@ -270,30 +302,36 @@ class _Emitter:
 
     def _operands(self, group: Sequence[Pair]) -> dict[tuple[int, ...], list[tuple[str, str, str]]]:
         """The offsets of one or two inputs → the instructions, sums and weights that use them."""
-        (row_step, column_step), axis = self._source.tap_steps, self._tiling.axis
+        window, axis = self._source.window, self._tiling.axis
+        row_step, column_step = self._source.tap_steps
         step, tap_step = self._source.steps[axis], self._source.tap_steps[axis]
-        uses = defaultdict(list)
+        origin = -(window.rows, window.columns)[axis].before * tap_step * self._tiling.clips
+        uses, lone_taps = defaultdict(list), []
         halves: dict[int, tuple[tuple[int, ...], str]] = {}
-        for pair, weight in sorted(
-            zip(group, self._weights, strict=False), key=lambda p: -len(p[0])
-        ):
-            taps = [row * row_step + column * column_step for row, column in pair]
-            for index, total in enumerate(self._sums):
-                start = index * step + taps[0]
-                if len(taps) == 2:
-                    offsets: tuple[int, ...] = (start, index * step + taps[1])
-                    halves[start], halves[offsets[1]] = (offsets, "smlabb"), (offsets, "smlatb")
+        for pair, weight in zip(group, self._weights, strict=False):
+            for index, (total, taken) in enumerate(self._taps_taken.items()):
+                found = {
+                    origin + index * step + tap[0] * row_step + tap[1] * column_step: half
+                    for tap, half in zip(pair, "bt", strict=False)
+                    if tap[axis] in taken
+                }
+                offsets = tuple(found)
+                if len(found) == 2:
                     uses[offsets].append(("smlad", total, weight))
-                else:  # a lone tap takes its input from a pair that is loaded anyway, if any
-                    offsets, verb = halves.get(start, ((start,), "smlabb"))
-                    uses[offsets].append((verb, total, weight))
+                    halves |= {offset: (offsets, half) for offset, half in found.items()}
+                elif found:
+                    lone_taps.append((*found.popitem(), total, weight))
+        for offset, weight_half, total, weight in lone_taps:
+            # It takes its input from a pair that is loaded anyway, if there is one.
+            offsets, half = halves.get(offset, ((offset,), "b"))
+            uses[offsets].append((f"smla{half}{weight_half}", total, weight))
         return dict(sorted(uses.items(), key=lambda item: (item[0][0] % tap_step, item[0][0])))
 
     def _fetch(self, operands: Sequence[tuple[int, ...]]) -> Iterator[str]:
         """Yields a register with each operand in turn. Loads run ahead, since they overlap."""
         chained = [
             len(this) == 2 and this[1] == following[0]
-            for this, following in zip(operands, [*operands[1:], (-1,)], strict=True)
+            for this, following in zip(operands, [*operands[1:], (None,)], strict=False)
         ]
         pending = deque(
             offset

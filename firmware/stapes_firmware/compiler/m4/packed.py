@@ -29,6 +29,7 @@ from stapes_firmware.compiler.m4.requantize import Requantizer
 FIELD_BITS = 21
 PACKED_LANES = 3
 _FIELD_START = 1 << FIELD_BITS - 1
+_START_ROOT = (1 << FIELD_BITS | 1) << FIELD_BITS // 2  # its square has that start for each product
 _LARGEST_MAGNITUDE_SUM = _FIELD_START // 128 - 1
 _MOST_CHUNK_QUADS = 40  # nearly all trained weights allow this many: a mean magnitude up to 51
 _ALWAYS_SAFE_QUADS = _LARGEST_MAGNITUDE_SUM // 128 // 4
@@ -36,9 +37,16 @@ _CHANNELS, _QUAD_BYTES, _STEP_BYTES = 4, 32, 8
 _BLOCK_QUADS = 4  # as far as a 16-bit load reaches
 _PARTIAL_SUMS_BYTES = 4 * PACKED_LANES * _CHANNELS  # of one tile, kept from chunk to chunk
 
-(_CHUNKS_LEFT, _CHUNK_INPUTS, _TILE_INPUTS, _DOT_START, _GROUP_OUTPUT, _PARTIAL_SUMS, _HEADER) = (
-    range(passes.FRAME_BYTES, passes.FRAME_BYTES + 28, 4)
-)
+(
+    _CHUNKS_LEFT,
+    _CHUNK_INPUTS,
+    _TILE_INPUTS,
+    _DOT_START,
+    _GROUP_OUTPUT,
+    _PARTIAL_SUMS,
+    _ROOT,
+    _HEADER,
+) = range(passes.FRAME_BYTES, passes.FRAME_BYTES + 32, 4)
 FRAME_BYTES = _HEADER + 12 * _CHANNELS
 _OPERANDS, (_INPUTS, _WEIGHTS), _SUMS = REGISTERS[:4], REGISTERS[4:6], REGISTERS[6:]
 
@@ -77,9 +85,10 @@ class Packed(NamedTuple):
         quads = weights.shape[1] // 4
         totals = np.zeros((len(weights), quads + 1), np.int64)
         totals[:, 1:] = np.abs(weights.astype(np.int16)).cumsum(axis=1)[:, 3::4]
-        for chunks in range(self.chunks, quads + 1):
+        for longest in range(self._chunk_quads(quads), 0, -1):
+            chunks = -(-quads // longest)
             ends = np.minimum(np.arange(chunks + 1) * -(-quads // chunks), quads)
-            if ends[-2] < quads and np.diff(totals[:, ends]).max() <= _LARGEST_MAGNITUDE_SUM:
+            if np.diff(totals[:, ends]).max() <= _LARGEST_MAGNITUDE_SUM:
                 break
         return self._replace(chunks=chunks, requantizer=requantizer)
 
@@ -163,11 +172,13 @@ def _routine(chunked: bool, unrolled_quads: int, requantizer: Requantizer) -> _R
     next_chunk = code.place(code.new_label())
     per_chunk, per_staged_quad = _stage_chunk(code, record, chunked)
 
+    code.constant(first, _START_ROOT)
+    code.store(first, slot(_ROOT))
+    per_chunk += code.take_cycles()
+
     next_tile = code.place(code.new_label())
-    code.constant(_SUMS[0], _FIELD_START)
-    code.constant(_SUMS[1], (2 * _FIELD_START << FIELD_BITS | _FIELD_START << 2 * FIELD_BITS) >> 32)
-    for index, register in enumerate(_SUMS[2:]):
-        code.op(f"mov.w {register}, {_SUMS[index % 2]}")
+    for low, high in zip(_SUMS[::2], _SUMS[1::2], strict=True):
+        code.op(f"umull {low}, {high}, {first}, {first}")
     code.jump_through(Slot.DOT_ENTRY)
     per_dot = code.take_cycles() - REFILL_CYCLES  # the last lap does not branch
     entries, per_quad, per_lap = _dot(code, unrolled_quads)
@@ -180,6 +191,7 @@ def _routine(chunked: bool, unrolled_quads: int, requantizer: Requantizer) -> _R
         code.load(partial_sums, slot(_PARTIAL_SUMS))
     code.load_slots((_INPUTS, _TILE_INPUTS), (pitch, Slot.TILE_SKIP), (_WEIGHTS, _DOT_START))
     code.load_slots((output, Slot.OUTPUT), (step, Slot.TILE_STEP), (end, Slot.OUTPUT_END))
+    code.load(first, slot(_ROOT))
     if chunked:
         code.add(partial_sums, _PARTIAL_SUMS_BYTES)
         code.store(partial_sums, slot(_PARTIAL_SUMS))

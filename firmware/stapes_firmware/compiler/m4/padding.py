@@ -5,7 +5,7 @@ at the sides needs the rows moved apart, and back again if a later layer reads t
 as the right padding of a row and the left padding of the next.
 """
 
-from stapes_firmware.compiler.layers import Window
+from stapes_firmware.compiler.layers import Axis, Window
 from stapes_firmware.compiler.m4.code import Code, Pointer, misalignment_cycles
 from stapes_firmware.compiler.m4.copying import READER, ROW_COUNTER, WRITER, copy, fill, set_filler
 from stapes_firmware.compiler.m4.step import Places
@@ -13,8 +13,13 @@ from stapes_firmware.compiler.memory import Needs
 
 
 class PaddedInput:
-    def __init__(self, window: Window, source_is_spent: bool) -> None:
-        rows, columns, channels, _ = self.window = window
+    def __init__(self, window: Window, source_is_spent: bool, bare_axis: int | None = None) -> None:
+        """`bare_axis` gets no padding, for a kernel that leaves those taps out."""
+        self.window, channels = window, window.in_channels
+        rows, columns = (
+            Axis(axis.length, axis.length) if index == bare_axis else axis
+            for index, axis in enumerate((window.rows, window.columns))
+        )
         self._row_bytes = columns.length * channels
         self._gap = max(columns.before, columns.after) * channels
         self.row_pitch = self._row_bytes + self._gap

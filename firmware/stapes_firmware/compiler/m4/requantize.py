@@ -107,8 +107,8 @@ def plan_requantization(
     return Requantizer(rounding, lowest, highest), words.astype(np.uint32)
 
 
-def folded_bias(layer: Layer) -> NDArray[np.uint32]:
+def folded_bias(layer: Layer, weights: NDArray[np.int8]) -> NDArray[np.uint32]:
     """The bias with the input's zero point in it, so that kernels multiply raw bytes."""
-    weight_sums = layer.weights().sum(axis=(1, 2, 3), dtype=np.int64)
+    weight_sums = weights.sum(axis=(1, 2, 3), dtype=np.int64)
     bias: NDArray[np.int64] = layer.bias() - layer.op.inputs[0].zero_point * weight_sums
     return bias.astype(np.uint32)
