@@ -23,11 +23,14 @@ from compiler.graphs import GraphBuilder, random_inputs
 def typical_layers() -> dict[str, Graph]:
     on, halve = GraphBuilder, {"stride": (2, 1)}
     residual = on((25, 1, 48))
+    scaled = on((25, 1, 48))
+    scaled.combine(OpKind.MUL, scaled.constant((48,)))
     layers = {
         "Temporal convolution, 3 taps, 49 × 32 → 32": on((49, 1, 32)).conv(32, (3, 1)),
         "The same, 9 taps, stride 2, 25 × 32 → 48": on((25, 1, 32)).conv(48, (9, 1), **halve),
         "Pointwise, 49 × 16 → 24": on((49, 1, 16)).conv(24),
         "Pointwise, 25 × 48 → 64": on((25, 1, 48)).conv(64),
+        "Pointwise, 25 × 5 × 64 → 64": on((25, 5, 64)).conv(64),
         "Pointwise, 7 × 64 → 64": on((7, 1, 64)).conv(64),
         "3 × 3 convolution, 16 × 16 × 16 → 16": on((16, 16, 16)).conv(16, (3, 3)),
         "The same, stride 2, 49 × 32 × 1 → 8": on((49, 32, 1)).conv(8, (3, 3), stride=(2, 2)),
@@ -39,8 +42,12 @@ def typical_layers() -> dict[str, Graph]:
         "Depthwise, 5 × 5, 25 × 16 × 8": on((25, 16, 8)).depthwise((5, 5)),
         "Dense, 256 → 64": on((256,)).dense(64),
         "Add, 25 × 48": residual.add(residual.last),
+        "Multiply by a constant for each channel, 25 × 48": scaled,
         "Max pool of 2, 48 × 32": on((48, 1, 32)).pool(OpKind.MAX_POOL_2D, (2, 1)),
         "Global average pool, 13 × 64": on((13, 1, 64)).global_pool(),
+        "Mean, 13 × 64": on((13, 1, 64)).reduce(OpKind.MEAN, (1,)),
+        "Logistic, 25 × 48": on((25, 1, 48)).unary(OpKind.LOGISTIC),
+        "Softmax of 35": on((35,)).unary(OpKind.SOFTMAX),
     }
     return {name: builder.graph() for name, builder in layers.items()}
 

@@ -87,7 +87,8 @@ def dilated_in_two_axes(x):
     return chain(
         x,
         layers.Conv2D(4, (3, 2), dilation_rate=(2, 3), padding="same", activation="relu"),
-        layers.DepthwiseConv2D(3, dilation_rate=(2, 3), depth_multiplier=2),
+        layers.DepthwiseConv2D(3, dilation_rate=(2, 3), depth_multiplier=2, use_bias=False),
+        layers.ReLU(6.0),
     )
 
 
@@ -118,10 +119,11 @@ def test_the_bytes_are_those_of_the_interpreter(shape, network, batch):
     ("shape", "network"), [((31, 6), dilated_in_time), ((11, 14, 3), dilated_in_two_axes)]
 )
 def test_dilation_with_an_open_batch_size(shape, network):
-    """TensorFlow Lite Micro can't run these files; desktop TensorFlow Lite rounds otherwise."""
+    """TensorFlow Lite Micro can't run these files; desktop TensorFlow Lite may round otherwise."""
     content = convert(shape, network)
     graph = read_tflite(content)
     assert sum(len(op.file_indices) == 3 for op in graph.ops) >= 2
+    assert not compile_network(graph).cautions
     inputs = random_inputs(graph, clips=6)
     ours = reference_logits(write_tflite(graph), inputs)
     assert_equals(ours, graph, inputs)

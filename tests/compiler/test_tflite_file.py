@@ -91,6 +91,20 @@ def test_unsupported_operators_are_all_named_at_once():
         read_tflite(with_operator_codes(content, *codes))
 
 
+def test_squeeze():
+    """The converter now writes a RESHAPE, so one is relabelled: its shape reads as the axes."""
+    graph = GraphBuilder((1, 3, 1)).reshape(3).dense(4).graph()
+    content = bytearray(with_operator_codes(write_tflite(graph), tflite.BuiltinOperator.SQUEEZE))
+    operator = tflite.Model.GetRootAs(content).Subgraphs(0).Operators(0)
+    overwrite(content, operator, 3, tflite.BuiltinOptions.SqueezeOptions)
+    content[operator._tab.Vector(operator._tab.Offset(6)) - 4] = 1  # the number of inputs
+    squeezing, inputs = read_tflite(bytes(content)), random_inputs(graph)
+    assert squeezing.ops[0].output.shape == (1, 3)
+    assert np.array_equal(
+        HostNetwork(squeezing).run(inputs), reference_logits(bytes(content), inputs)
+    )
+
+
 def test_a_float_model_is_refused():
     content = bytearray(write_tflite(every_operator()))
     tensor = tflite.Model.GetRootAs(content).Subgraphs(0).Tensors(0)

@@ -30,6 +30,7 @@ _Name = TypeVar("_Name")
 _NO_TENSOR = -1
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
 _SUPPORTED = {*OpKind, *shapes.RESHAPES, *_CONVERSIONS, SPLIT, JOIN}
+_NOT_FOR_THE_INTERPRETER = (SPLIT, "REDUCE_PROD")  # as the converter writes them
 # Flatbuffers has no verifier for Python: a bad offset or number shows as any of these.
 _DAMAGE = (struct.error, LookupError, ValueError, TypeError, AttributeError, ArithmeticError)
 
@@ -96,6 +97,8 @@ class _Reader:
                 self._read(operator)
             except ModelError as error:
                 raise ModelError(f"operator {operator.index} ({operator.name}): {error}") from None
+        if any(operator.name in _NOT_FOR_THE_INTERPRETER for operator in operators):
+            self._ops = [part for op in self._ops for part in _with_true_relu6(op)]
         return Graph(source, tuple(self._ops), self._tensor(last))
 
     def _computes_a_shape(self, operator: Operator) -> bool:
@@ -140,7 +143,8 @@ class _Reader:
         shape = output.shape
         if kind is OpKind.RESHAPE:
             argument = self._integers(arguments[0]) if arguments else None
-            shape = shapes.reshaped(operator, source.shape, argument)
+            if argument is not None or operator.name == "SQUEEZE":
+                shape = shapes.reshaped(operator, source.shape, argument)
         elif kind is OpKind.PAD:
             margins = self._integers(arguments[0]).tolist()
             op = replace(op, margins=tuple((int(before), int(after)) for before, after in margins))
@@ -188,6 +192,17 @@ class _Reader:
     def _integers(self, index: int) -> shapes.Integers:
         computed = self._computed_shapes.get(index)
         return self._tables.integers(index) if computed is None else computed
+
+
+def _with_true_relu6(op: Op) -> list[Op]:
+    """TensorFlow Lite Micro's RELU6 ignores a change of scale, which its RELU carries out.
+
+    A file that it can't run has no bytes of its to match, so there the result may as well be right.
+    """
+    if op.kind is not OpKind.RELU6:
+        return [op]
+    rescaled = replace(op.output)
+    return [replace(op, kind=OpKind.RELU, output=rescaled), replace(op, inputs=(rescaled,))]
 
 
 def _axes(listed: list[int], source: Tensor) -> tuple[int, ...]:

@@ -40,14 +40,12 @@ def evaluate(operator: Operator, inputs: Sequence[Integers]) -> Integers:
 def reshaped(
     operator: Operator, shape: tuple[int, ...], argument: Integers | None
 ) -> tuple[int, ...]:
-    """What one of RESHAPES makes of `shape`. The argument is its second input, if it has one."""
+    """What one of RESHAPES makes of `shape`. The argument is its second input; SQUEEZE has none."""
     lengths = list(shape)
-    if operator.name == "SQUEEZE":
+    if argument is None:
         listed = vector(operator.options("SqueezeOptions"), "SqueezeDims")[:MAX_RANK].tolist()
         axes = {axis % len(shape) for axis in listed}
         return tuple(n for axis, n in enumerate(shape) if n != 1 or (axes and axis not in axes))
-    if argument is None:
-        argument = vector(operator.options("ReshapeOptions"), "NewShape")[:MOST_INTEGERS]
     if operator.name == "EXPAND_DIMS":
         lengths.insert(argument.item() % (len(shape) + 1), 1)
         return tuple(lengths)

@@ -27,6 +27,7 @@ from stapes_firmware.graph import BINARY, POOLS, REDUCTIONS, UNARY, WEIGHTED, Op
 # Scratch buys speed. It may take what an interpreter would: the bytes that overlapping the tensors
 # saves, and those that it keeps for the model as a whole and for each channel's multiplier.
 _ALLOWANCE_BYTES, _ALLOWANCE_BYTES_PER_CHANNEL = 1024, 8
+_MOST_USEFUL_SCRATCH_BYTES = 16384
 _SAVED_REGISTERS = "r3-r11"  # with lr; r3 only keeps the stack 8-byte aligned
 _SAVED_WORDS = 10
 _WORDS_PER_LINE = 8
@@ -43,10 +44,12 @@ class Program:
         layout = Layout(network, [step.needs for step in steps])
         channels = sum(each.target.shape[-1] for each in self._layers if each.op.kind in WEIGHTED)
         allowance = _ALLOWANCE_BYTES + _ALLOWANCE_BYTES_PER_CHANNEL * channels
-        allowed = 0 if least_ram else layout.apart_bytes + allowance
+        allowed = min(
+            layout.apart_bytes + allowance, layout.least_bytes + _MOST_USEFUL_SCRATCH_BYTES
+        )
         choose_routines(
             {
-                step: layout.room(index, max(allowed, layout.least_bytes))
+                step: layout.room(index, max(0 if least_ram else allowed, layout.least_bytes))
                 for index, step in enumerate(steps)
                 if isinstance(step, Convolution)
             }
