@@ -1,6 +1,6 @@
 """Gradient descent on TensorFlow: one traced step, called in a plain loop."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import tensorflow as tf
@@ -54,6 +54,11 @@ def descend(
             traced = traced or tf.function(step, autograph=False).get_concrete_function(*arguments)
             traced(*arguments)
     return np.asarray(variable.numpy())
+
+
+def for_inference(function: Callable[..., Array]) -> Callable[..., Array]:
+    """For a few calls, tracing takes longer than it saves."""
+    return function
 
 
 def _batch_norm(_: int, x: Array, gain: Array, offset: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from math import prod
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,17 @@ Array = Any
 BatchNorm = Callable[[int, Array, Array, Array], Array]
 """(layer position, input, gain, offset) → output."""
 
+Affine = dict[int, tuple[Array, Array]]
+"""Layer position → the factor and shift that its batch norm comes to."""
+
 BATCH_NORM_EPSILON = 1e-3
 
 
 class BatchStatistics:
     """A `BatchNorm` that keeps the statistics of the first batch that each layer sees."""
 
-    def __init__(self) -> None:
-        self.affine: dict[int, tuple[Array, Array]] = {}  # position → factor, shift
+    def __init__(self, affine: Affine | None = None) -> None:
+        self.affine = affine or {}
 
     def __call__(self, position: int, x: Array, gain: Array, offset: Array) -> Array:
         if position not in self.affine:
@@ -67,11 +71,11 @@ class Network:
         masks = [np.full(prod(shape), role == "kernel") for (_, role), shape in self.shapes.items()]
         return np.concatenate(masks).astype(np.float32)
 
-    def unpack(self, weights: Array) -> dict[tuple[int, str], Array]:
+    def unpack(self, weights: Array, library: ModuleType = ops) -> dict[tuple[int, str], Array]:
         ends = np.cumsum([prod(shape) for shape in self.shapes.values()])
-        pieces = ops.split(weights, ends[:-1].tolist())
+        pieces = library.split(weights, ends[:-1].tolist())
         return {
-            key: piece if len(shape) == 1 else ops.reshape(piece, shape)
+            key: piece if len(shape) == 1 else library.reshape(piece, shape)
             for (key, shape), piece in zip(self.shapes.items(), pieces, strict=True)
         }
 
@@ -81,7 +85,7 @@ class Network:
         outputs = [_shaped(features, self.layers[0])]
         for position, layer in enumerate(self.layers[1:], 1):
             inputs = [outputs[source] for source in layer.inputs]
-            x = _apply(layer, inputs, values.get((position, "kernel")))
+            x = self.apply(layer, inputs, values.get((position, "kernel")))
             if layer.batch_norm:
                 x = batch_norm(position, x, values[position, "gain"], values[position, "offset"])
             elif (position, "offset") in values:
@@ -89,6 +93,10 @@ class Network:
             outputs.append(ops.relu(x) if layer.relu else x)
         outputs[-1] = ops.reshape(outputs[-1], (-1, self.layers[-1].shape[2]))
         return outputs
+
+    def apply(self, layer: Layer, inputs: list[Array], kernel: Array) -> Array:
+        """One layer, before its batch norm. A backend may have a faster way to the same sums."""
+        return _apply(layer, inputs, kernel)
 
 
 def _apply(layer: Layer, inputs: list[Array], kernel: Array) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from math import ceil
 
 import keras
 import numpy as np
@@ -14,35 +15,42 @@ from stapes_core.layers import Layer
 from stapes_core.recipe import Recipe
 from stapes_firmware.assemble import FloatWeights, Quantization, assemble
 from stapes_firmware.graph import Graph
-from stapes_workers.network import BatchStatistics, Network
+from stapes_workers.network import Affine, Array, BatchStatistics, Network
 from stapes_workers.objective import Objective, real_input, stretches
 
 CALIBRATION_CLIPS = 512
 
-_descend = import_module(f"stapes_workers.descent_{keras.backend.backend()}").descend
+_backend = import_module(f"stapes_workers.descent_{keras.backend.backend()}")
 
 
 @dataclass(frozen=True)
 class FloatModel:
     network: Network
     weights: NDArray[np.float32]
-    statistics: BatchStatistics
+    affine: Affine
     quantizations: list[Quantization]
 
     def logits(self, features: NDArray[np.int8]) -> NDArray[np.float32]:
-        batches = np.split(features, range(CALIBRATION_CLIPS, len(features), CALIBRATION_CLIPS))
-        inputs = (real_input(batch, self.quantizations[0]) for batch in batches)
-        return np.concatenate([self.network.run(self.weights, x, self.statistics)[-1] for x in inputs])
+        def run(weights: Array, affine: Affine, batch: Array) -> Array:
+            x = real_input(batch, self.quantizations[0])
+            return self.network.run(weights, x, BatchStatistics(affine))[-1]
+
+        # Batches of one size, so that a backend that compiles does so once.
+        count = ceil(len(features) / CALIBRATION_CLIPS)
+        batches = np.resize(features, (count, ceil(len(features) / count), *features.shape[1:]))
+        infer = _backend.for_inference(run)
+        logits = [infer(self.weights, self.affine, batch) for batch in batches]
+        return np.concatenate(logits)[: len(features)]
 
     def quantize(self) -> Graph:
-        values = {key: np.asarray(v) for key, v in self.network.unpack(self.weights).items()}
+        values = self.network.unpack(self.weights, np)
         folded = {}
         for position, layer in enumerate(self.network.layers):
             if layer.weight_shape:
                 kernel = values[position, "kernel"]
                 bias = values.get((position, "offset"), np.zeros(layer.shape[2], np.float32))
                 if layer.batch_norm:
-                    factor, bias = map(np.asarray, self.statistics.affine[position])
+                    factor, bias = map(np.asarray, self.affine[position])
                     kernel = kernel * factor
                 folded[position] = FloatWeights(kernel, bias)
         return assemble(self.network.layers, folded, self.quantizations)
@@ -59,18 +67,23 @@ def train(
     # With this quantisation the network sees mean 0 and deviation 1, at no cost on the chip.
     scaling = Quantization(float(np.float32(1 / max(sample.std(), 1))), round(sample.mean()))
     network = Network(layers)
-    weights = _descend(
+    weights = _backend.descend(
         Objective(network, recipe, scaling),
         network.initial_weights(rng),
         features,
         labels,
         stretches(recipe, len(features), rng),
     )
-    # One pass over unchanged clips gives both the batch norms' statistics and the int8 ranges.
-    statistics = BatchStatistics()
-    outputs = network.run(weights, real_input(sample, scaling), statistics)
-    ranges = [(float(ops.min(x)), float(ops.max(x))) for x in outputs[1:]]
+
+    def calibrate(weights: Array, clips: Array) -> tuple[Affine, Array]:
+        """One pass over unchanged clips gives the batch norms' statistics and the int8 ranges."""
+        statistics = BatchStatistics()
+        outputs = network.run(weights, real_input(clips, scaling), statistics)
+        return statistics.affine, [(ops.min(x), ops.max(x)) for x in outputs[1:]]
+
+    affine, extremes = _backend.for_inference(calibrate)(weights, sample)
+    ranges = [(float(low), float(high)) for low, high in extremes]
     if not (np.isfinite(weights).all() and np.isfinite(ranges).all()):
         raise JobError(FailureKind.DIVERGED, "Training ended in values that are not finite.")
-    quantizations = [scaling, *(Quantization.covering(*extremes) for extremes in ranges)]
-    return FloatModel(network, weights, statistics, quantizations)
+    quantizations = [scaling, *(Quantization.covering(low, high) for low, high in ranges)]
+    return FloatModel(network, weights, affine, quantizations)
