@@ -78,7 +78,8 @@ def logistic(values: Words) -> Words:
         error = (1 << 29) - _multiply(half_denominator, estimate)
         estimate += _multiply(estimate, error) << 2
     upper = np.minimum(estimate << 1, _ONE)
-    return np.select([values > 0, values < 0], [upper, _ONE - upper], 1 << 30)
+    results: Words = np.select([values > 0, values < 0], [upper, _ONE - upper], 1 << 30)
+    return results
 
 
 def _multiply(first: Words, second: Words | int) -> Words:
