@@ -79,4 +79,4 @@ def for_inference(function: Callable[..., Array]) -> Callable[..., Array]:
 def _padded(stretch: Stretch, steps: int) -> Stretch:
     """A shorter last stretch would compile anew. Steps at a learning rate of 0 move no weight."""
     missing = (0, steps - len(stretch.rows))
-    return Stretch(*(np.pad(part, [missing] + [(0, 0)] * (part.ndim - 1)) for part in stretch))
+    return Stretch._make(np.pad(part, [missing] + [(0, 0)] * (part.ndim - 1)) for part in stretch)
