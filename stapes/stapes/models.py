@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,7 +22,9 @@ def compile_model(
     from stapes_firmware.compiler import write_network
     from stapes_firmware.tflite_file import read_tflite
 
-    write_network(read_tflite(_read(Path(model))), Path(output), prefix, least_ram)
+    network = write_network(read_tflite(_read(Path(model))), Path(output), prefix, least_ram)
+    for caution in network.cautions:
+        logging.getLogger(__name__).warning("Caution: %s", caution)
     return Path(output)
 
 

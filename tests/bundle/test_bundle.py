@@ -178,7 +178,7 @@ def test_evaluate(pitch_folder, tmp_path):
 def test_a_set_with_none_of_the_labels_is_refused(pitch_folder, tmp_path):
     for label in ("cat", "dog"):
         write_tone(tmp_path / "set" / label / "1.wav", LOW_HZ)
-    with pytest.raises(StapesError, match=r"no label '(cat|dog)'"):
+    with pytest.raises(StapesError, match=r"none of the model's labels.*cat, dog"):
         Bundle.load(pitch_folder).evaluate(tmp_path / "set")
 
 

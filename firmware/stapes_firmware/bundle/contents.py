@@ -1,7 +1,6 @@
 """A bundle's text files: the firmware, the README, and the C library with its labels and test."""
 
 import json
-import math
 import string
 import zlib
 
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stapes_firmware.bundle.manifest import Manifest
-from stapes_firmware.compiler import HostNetwork
+from stapes_firmware.compiler.known_answers import noise_check
 from stapes_firmware.front_end import log_mel
 from stapes_firmware.front_end.sources import array_definition
 from stapes_firmware.graph import Graph
@@ -32,7 +31,6 @@ def text_files(
     """Path in the bundle → text."""
     spec, build = manifest.front_end, manifest.build
     library = library_sources(spec, graph, _PREFIX, build, tflite)
-    noise = _noise(math.prod(graph.input.shape))
     names = {
         "build": build,
         "spec": spec,
@@ -43,8 +41,7 @@ def text_files(
         "known_clip": array_definition("known_clip", known_clip),
         "known_logits": array_definition("known_logits", np.asarray(known_logits, np.int8)),
         "log_mel_crc": zlib.crc32(log_mel(spec, known_clip[None]).tobytes()),
-        "noise_runs": _NOISE_RUNS,
-        "noise_crc": zlib.crc32(HostNetwork(graph).run(noise).tobytes()),
+        "noise_check": noise_check(graph, _PREFIX, _NOISE_RUNS),
     }
     templates = {
         "README.md": "README.md",
@@ -63,17 +60,3 @@ def _c_string(text: str) -> str:
     """A literal of the text's UTF-8. An octal escape, unlike a hex one, ends after three digits."""
     escaped = (chr(byte) if byte in _PLAIN_IN_C else f"\\{byte:03o}" for byte in text.encode())
     return f'"{"".join(escaped)}"'
-
-
-def _noise(input_size: int) -> NDArray[np.int8]:
-    """The inputs that `noise` in the C test makes."""
-    runs = np.arange(_NOISE_RUNS)[:, None]
-    fine_bits = 8 - runs % 4
-    coarse = _scramble(runs) >> fine_bits << fine_bits
-    fine = _scramble(runs * input_size + np.arange(input_size)) >> (8 - fine_bits)
-    return np.asarray((coarse | fine) - 128, np.int8)
-
-
-def _scramble(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
-    mixed = numbers.astype(np.uint32) * np.uint32(2654435761)
-    return np.asarray((mixed ^ mixed >> 15) * np.uint32(2246822519) >> 24, np.int64)

@@ -21,6 +21,7 @@ from stapes_firmware.bundle.manifest import (
     parse_manifest,
     read_manifest,
 )
+from stapes_firmware.files import place_files
 from stapes_firmware.tflite_file import read_tflite
 
 # Left behind by a bundle for the other engine, these would break the library's build.
@@ -80,31 +81,18 @@ def write_bundle(
 
 def place_bundle(folder: Path, files: Mapping[str, bytes]) -> None:
     """Writes a bundle's files (path inside it → content) over an earlier bundle, but no other."""
+    if any(Path(name).anchor or ".." in Path(name).parts for name in files):
+        raise StapesError("the bundle names a file outside its own folder")
     # In this order, a write that is cut short leaves a bundle that loads as damaged.
     names = sorted(files, key=lambda name: (name != MANIFEST_FILE, name == MODEL_FILE))
-    if any(Path(name).anchor or ".." in Path(name).parts for name in names):
-        raise StapesError("the bundle names a file outside its own folder")
     stale = sorted(_ONE_ENGINE_FILES - set(names))
+    holds_bundle = _holds_bundle(folder)
+    place_files(folder, {name: files[name] for name in names}, lambda _: holds_bundle, stale)
+
+
+def _holds_bundle(folder: Path) -> bool:
     try:
-        _refuse_to_overwrite(folder, [*names, *stale])
-        for name in stale:
-            (folder / name).unlink(missing_ok=True)
-        for name in names:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(files[name])
-    except OSError as error:
-        raise StapesError(
-            f"{error.filename or folder} can't be written: {error.strerror}"
-        ) from error
-
-
-def _refuse_to_overwrite(folder: Path, names: Sequence[str]) -> None:
-    taken = [name for name in names if (folder / name).exists()]
-    if taken:
-        try:
-            read_manifest(folder)
-        except StapesError as error:
-            raise StapesError(
-                f"{folder / taken[0]} is there already, and is not part of a bundle that can be "
-                "replaced. Export to another folder."
-            ) from error
+        read_manifest(folder)
+    except StapesError:
+        return False
+    return True

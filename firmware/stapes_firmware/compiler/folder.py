@@ -1,11 +1,10 @@
 """Writes a compiled network into a folder, with a test and a README."""
 
-from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from stapes_core.errors import StapesError
 from stapes_firmware.compiler.known_answers import noise_check
 from stapes_firmware.compiler.sources import MAKER, STAMP, CompiledNetwork, compile_network
+from stapes_firmware.files import place_files
 from stapes_firmware.graph import Graph, ModelError
 from stapes_firmware.render import render
 
@@ -41,31 +40,6 @@ def write_network(
     }
     place_files(folder, {name: text.encode() for name, text in texts.items()}, _is_generated)
     return network
-
-
-def place_files(
-    folder: Path,
-    files: Mapping[str, bytes],
-    may_replace: Callable[[Path], bool],
-    stale: Sequence[str] = (),
-) -> None:
-    """Deletes `stale` and writes `files` in order, unless one that exists may not be replaced."""
-    try:
-        for path in (folder / name for name in (*files, *stale)):
-            if path.is_symlink() or (path.exists() and not may_replace(path)):
-                raise StapesError(
-                    f"{path} is there already, and is not a file that this command wrote. "
-                    "Choose another folder."
-                )
-        for name in stale:
-            (folder / name).unlink(missing_ok=True)
-        for name, content in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
-    except OSError as error:
-        raise StapesError(
-            f"{error.filename or folder} can't be written: {error.strerror}"
-        ) from error
 
 
 def _is_generated(path: Path) -> bool:
