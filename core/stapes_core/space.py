@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from random import Random
 from typing import Any
 
-from stapes_core.front_end import FrontEnd
+from stapes_core.front_end import FrontEnd, Normalization
 from stapes_core.genome import Block, Genome, Head
 from stapes_core.layers import unfold
 
@@ -25,6 +25,7 @@ HEAD: Choices = {
     "summary": ("average", "max", "flatten"),
     "hidden_units": (0, 16, 24, 32, 48, 64, 96, 128),
 }
+NORMALIZATIONS: tuple[Normalization, ...] = ("peak", "band_mean")
 MOST_BLOCKS = {"planar": 2, "temporal": 6}
 
 # For one-second clips. Past these, a candidate takes the training time of many good ones.
@@ -35,7 +36,13 @@ MOST_ACTIVATIONS = 12_000
 class SearchSpace:
     """Every method returns a new genome, and takes its chance from the generator it is given."""
 
-    def __init__(self, window_ms: int, recorded_rate_hz: int, label_count: int) -> None:
+    def __init__(
+        self,
+        window_ms: int,
+        recorded_rate_hz: int,
+        label_count: int,
+        normalizations: Sequence[Normalization] = NORMALIZATIONS,
+    ) -> None:
         self.window_ms = window_ms
         self.label_count = label_count
         # Longer clips get both more frames and longer hops.
@@ -46,7 +53,7 @@ class SearchSpace:
             "fft_ms": (16, 32, 64),
             "hop_ms": sorted(hops_ms, reverse=True),
             "mel_bands": (16, 24, 32, 40),
-            "normalization": ("peak", "band_mean"),
+            "normalization": normalizations,
         }
 
     def smallest(self) -> Genome:

@@ -81,7 +81,8 @@ class Evolution:
         if among_fittest:
             return rng.choice(self.fittest).id
         # Much of a front is tiny and useless; a tournament leans to its accurate end.
-        return max(rng.choices(self.leading, k=3), key=lambda point: point.accuracy).id
+        entrants = rng.choices(self.leading, k=max(3, len(self.leading) // 8))
+        return max(entrants, key=lambda point: point.accuracy).id
 
 
 def make_strategy(config: SearchConfig, space: SearchSpace) -> Strategy:

@@ -202,3 +202,18 @@ def test_least_ram_is_chosen_only_where_a_limit_needs_it():
     assert plan_build(SearchConfig(max_ram_kb=lean / 1000), genome, 3).least_ram
     with pytest.raises(StapesError, match="RAM"):
         plan_build(SearchConfig(max_ram_kb=(lean - 1) / 1000), genome, 3)
+
+
+@pytest.mark.parametrize(("lead", "kept"), [(0.02, {"band_mean"}), (0.2, {"peak", "band_mean"})])
+def test_voices_keep_the_microphones_colour_only_if_that_clearly_helps(controller, lead, kept):
+    def answer(controller, job):
+        outcome = pretend.answer(controller, job)
+        if job.kind != "train":
+            return outcome
+        accuracy = 0.7 + lead * (job.genome.front_end.normalization == "peak")
+        return outcome.model_copy(update={"val_accuracy": accuracy})
+
+    search_id = pretend.start(controller, population=20, generations=3)
+    pretend.work(controller, answer=answer)
+    later = [c for c in pretend.candidates(controller, search_id) if c.generation > 1]
+    assert {c.genome.front_end.normalization for c in later} == kept

@@ -4,7 +4,6 @@ Each step reads only the database and is written in one transaction, so the proc
 moment. Steps are taken only when no job is open, so the order in which jobs ended can't matter.
 """
 
-from sqlalchemy import select
 
 from stapes_core.blobs import BlobStore
 from stapes_core.dataset import ClipIndex
@@ -14,7 +13,8 @@ from stapes_core.layers import unfold
 from stapes_core.ranking import choose_finalists, choose_picks
 from stapes_core.strategies import make_strategy
 from stapes_services.search.accuracy import summarize
-from stapes_services.search.proposals import Generation, space_of
+from stapes_services.search.history import History
+from stapes_services.search.proposals import Generation
 from stapes_services.search.records import SMALLEST_ID, Records
 from stapes_services.store.database import Database
 from stapes_services.store.tables import UNFINISHED, CandidateRow, JobRow
@@ -51,18 +51,12 @@ def advance(database: Database, blobs: BlobStore, search_id: str) -> bool:
 
 
 def _next_generation(search: Records) -> Generation:
-    space = space_of(search.dataset)
-    strategy = make_strategy(search.config, space)
-    seen, genomes = {}, {}
-    row = CandidateRow
-    query = select(row.id, row.fingerprint, row.genome).where(search.mine, row.state != "duplicate")
-    for candidate_id, fingerprint, genome in search.session.execute(query):
-        seen[fingerprint] = candidate_id
-        genomes[candidate_id] = Genome(**genome)
+    history = History.read(search)
+    strategy = make_strategy(search.config, history.space)
     if fitness := search.fitness:
-        strategy.tell(search.points(), genomes, fitness)
-    number = search.row.generation + 1
-    return Generation(search.config, space, strategy, number, search.next_candidate_id(), seen)
+        strategy.tell(history.points, history.genomes, fitness)
+    number, first_id = search.row.generation + 1, search.next_candidate_id()
+    return Generation(search.config, history.space, strategy, number, first_id, history.seen)
 
 
 def _admit(search: Records, candidates: list[CandidateRow]) -> None:
@@ -99,7 +93,8 @@ def _priority(candidate_id: int, job: TrainJob | FoldJob) -> float:
 
 def _start_finalists(search: Records) -> None:
     assert search.fitness
-    chosen = choose_finalists(search.points(), search.fitness, search.config.finalist_count)
+    points = History.read(search).points
+    chosen = choose_finalists(points, search.fitness, search.config.finalist_count)
     finalists = [
         CandidateRow(
             id=candidate_id,

@@ -1,5 +1,6 @@
 """Fills a generation, spending no training on what was seen before or can't fit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
@@ -8,10 +9,11 @@ from stapes_core.config import SearchConfig
 from stapes_core.dataset import Dataset
 from stapes_core.errors import FailureKind, JobError, StapesError
 from stapes_core.figures import Footprint
+from stapes_core.front_end import Normalization
 from stapes_core.genome import Genome
 from stapes_core.jobs import Failure
 from stapes_core.layers import fingerprint, unfold
-from stapes_core.space import SearchSpace
+from stapes_core.space import NORMALIZATIONS, SearchSpace
 from stapes_core.strategies import Proposal, Strategy
 from stapes_firmware.assemble import untrained_graph
 from stapes_firmware.graph import ModelError
@@ -21,8 +23,12 @@ from stapes_services.store.tables import CandidateRow
 PROPOSALS_PER_PLACE = 10
 
 
-def space_of(dataset: Dataset) -> SearchSpace:
-    return SearchSpace(dataset.window_ms, dataset.recorded_rate_hz, len(dataset.labels))
+def space_of(
+    dataset: Dataset, normalizations: Sequence[Normalization] = NORMALIZATIONS
+) -> SearchSpace:
+    return SearchSpace(
+        dataset.window_ms, dataset.recorded_rate_hz, len(dataset.labels), normalizations
+    )
 
 
 def estimate(genome: Genome, label_count: int, build: Build) -> Footprint:
