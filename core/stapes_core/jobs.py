@@ -119,12 +119,17 @@ JOB: TypeAdapter[Job] = TypeAdapter(Job)
 OUTCOME: TypeAdapter[Outcome] = TypeAdapter(Outcome)
 
 
+class Bench(Message):
+    """What a device measures with."""
+
+    board: Name
+    library_sha256: Digest | None = Field(None, description="For the `tflm` engine")
+
+
 class Claim(Message):
     name: Name
     role: Role
-    benches: dict[Engine, Name] = Field(
-        {}, description="A device's board, meter and library, for each engine that it has"
-    )
+    benches: dict[Engine, Bench] = Field({}, description="For each engine that a device has")
     local: bool = Field(False, description="Dies with the controller, so its lease dies too")
     wait_s: float = Field(0, ge=0, le=30, description="How long to wait for a job to turn up")
 

@@ -13,7 +13,7 @@ from stapes_core.build import Engine
 from stapes_core.client import Client, UnreachableError
 from stapes_core.errors import ConflictError, FailureKind, StapesError
 from stapes_core.job_process import JobProcess, MachineError
-from stapes_core.jobs import Claim, Failure, Lease, Outcome, Role, Trained
+from stapes_core.jobs import Bench, Claim, Failure, Lease, Outcome, Role, Trained
 from stapes_core.settings import Settings
 
 RENEW_EVERY_S = 2.0
@@ -43,7 +43,7 @@ class Runner(threading.Thread):
         handler: str,
         number: int,
         local: bool = False,
-        benches: dict[Engine, str] | None = None,
+        benches: dict[Engine, Bench] | None = None,
     ) -> None:
         super().__init__(name=f"{socket.gethostname()}-{os.getpid()}-{role}-{number}", daemon=True)
         if settings.url is None:

@@ -10,7 +10,7 @@ from stapes_core.config import SearchConfig
 from stapes_core.dataset import GroupKind
 from stapes_core.figures import Origin
 from stapes_core.genome import Genome
-from stapes_core.jobs import Failure, Role
+from stapes_core.jobs import Bench, Failure, Role
 from stapes_core.message import Digest, Message
 from stapes_core.ranking import Fitness, PickName
 
@@ -91,7 +91,7 @@ class SearchView(Message):
     id: str
     state: SearchState
     engine: Engine
-    bench: str | None = Field(description="What measures all of its candidates")
+    board: str | None = Field(description="The kind that measures all of its candidates")
     error: str | None
     created_at: datetime
     finished_at: datetime | None
@@ -119,7 +119,7 @@ class EventView(Message):
 class MemberView(Message):
     name: str
     role: Role
-    benches: dict[Engine, str]
+    benches: dict[Engine, Bench]
     state: Literal["busy", "idle"]
     last_seen: datetime
     job_id: int | None

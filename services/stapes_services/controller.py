@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from sqlalchemy import select
 from sqlalchemy.exc import OperationalError
 
+from stapes_core.build import Engine
 from stapes_core.config import SearchConfig
 from stapes_core.dataset import Dataset
 from stapes_core.errors import ConflictError, NotFoundError, StapesError
@@ -17,6 +18,7 @@ from stapes_core.jobs import Claim, Completion, Lease, Trained
 from stapes_core.message import Digest
 from stapes_core.settings import Settings
 from stapes_core.views import NewSearch, SearchView
+from stapes_firmware.tflm.installation import find_installation
 from stapes_services import leases
 from stapes_services.members import Members
 from stapes_services.ownership import Ownership
@@ -76,9 +78,16 @@ class Controller:
         if dataset is None:
             raise NotFoundError(f"There is no dataset {request.dataset}.")
         proposals.refuse_impossible_limits(config, Dataset(**dataset.manifest))
-        search_id = secrets.token_hex(4)
+        search_id, library = secrets.token_hex(4), _library_for(config.engine)
         with self.database.writing() as session:
-            session.add(SearchRow(id=search_id, dataset_id=dataset.id, config=config.model_dump()))
+            session.add(
+                SearchRow(
+                    id=search_id,
+                    dataset_id=dataset.id,
+                    config=config.model_dump(),
+                    library_sha256=library,
+                )
+            )
             Records(session, search_id).log("created")
             # Before the row can be seen, or another controller might adopt it.
             self._ownership.take(search_id)
@@ -96,6 +105,8 @@ class Controller:
     def resume(self, search_id: str) -> SearchView:
         with self.database.writing() as session:
             search = Records(session, search_id)
+            if search.row.state != "done":
+                _library_for(search.config.engine, search.row.library_sha256)
             if search.row.state == "failed":
                 outcomes.retry_failed(search)
             if search.row.state in ("failed", "cancelled"):
@@ -210,3 +221,8 @@ class Controller:
     def _require(self, digests: list[Digest]) -> None:
         if missing := [digest for digest in digests if digest not in self.blobs]:
             raise StapesError(f"Upload these files first: {', '.join(missing)}")
+
+
+def _library_for(engine: Engine, expected_sha256: str | None = None) -> str | None:
+    """The controller builds the exports, so it refuses a search that it could not export."""
+    return find_installation(expected_sha256).library_sha256 if engine == "tflm" else None

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from stapes_core.build import Engine
 from stapes_core.errors import ConflictError, FailureKind, NotFoundError, StapesError
-from stapes_core.jobs import JOB, Claim, Failure, Lease, Outcome, Role
+from stapes_core.jobs import JOB, Bench, Claim, Failure, Lease, Outcome, Role
 from stapes_services.search import outcomes
 from stapes_services.search.records import Records
 from stapes_services.store.tables import UNFINISHED, JobRow, SearchRow, now
@@ -19,10 +19,12 @@ MOST_ATTEMPTS = 3
 _WORTH_ANOTHER_TRY = (FailureKind.WORKER_LOST, FailureKind.BOARD_FAULT)
 
 
-def can_serve(role: Role, benches: Mapping[Engine, str], search: SearchRow) -> bool:
+def can_serve(role: Role, benches: Mapping[Engine, Bench], search: SearchRow) -> bool:
     """The first board to serve a search fixes its kind, so that one ranking never mixes kinds."""
     bench = benches.get(search.config["engine"])
-    return role == "worker" or (bench is not None and search.bench in (None, bench))
+    if bench is None:
+        return role == "worker"
+    return search.board in (None, bench.board) and search.library_sha256 == bench.library_sha256
 
 
 def claim(session: Session, request: Claim, search_ids: Collection[str]) -> Lease | None:
@@ -42,7 +44,7 @@ def claim(session: Session, request: Claim, search_ids: Collection[str]) -> Leas
         if can_serve(request.role, request.benches, search) and (job := session.scalar(query)):
             search.state = "running"
             if request.role == "device":
-                search.bench = request.benches[search.config["engine"]]
+                search.board = request.benches[search.config["engine"]].board
             job.state, job.holder, job.holder_is_local = "leased", request.name, request.local
             job.token, job.expires_at = secrets.token_hex(16), now() + LEASE
             return Lease(job_id=job.id, token=job.token, job=JOB.validate_python(job.spec))

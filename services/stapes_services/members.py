@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from stapes_core.build import Engine
-from stapes_core.jobs import Role
+from stapes_core.jobs import Bench, Role
 from stapes_core.views import MemberView
 from stapes_services.store.tables import now
 
@@ -17,7 +17,7 @@ class Members:
 
     _by_name: dict[str, MemberView] = field(default_factory=dict)
 
-    def saw(self, name: str, role: Role, benches: dict[Engine, str], job_id: int | None) -> None:
+    def saw(self, name: str, role: Role, benches: dict[Engine, Bench], job_id: int | None) -> None:
         state = "idle" if job_id is None else "busy"
         self._by_name[name] = MemberView(
             name=name, role=role, benches=benches, state=state, last_seen=now(), job_id=job_id

@@ -8,7 +8,7 @@ from stapes_core.chip import NRF52840
 from stapes_core.dataset import ClipIndex, Dataset, Part
 from stapes_core.figures import Measurement, Origin
 from stapes_core.genome import Genome
-from stapes_core.jobs import Claim, Completion, Measured, Probe, Scored, Tally, Trained
+from stapes_core.jobs import Bench, Claim, Completion, Measured, Probe, Scored, Tally, Trained
 from stapes_core.views import NewSearch
 from stapes_services.search.proposals import estimate
 from stapes_services.search.views import candidate_view
@@ -43,7 +43,7 @@ def start(controller, with_test=True, **options):
 
 
 def claim(controller, role="worker", **options):
-    options = {"benches": {"compiled": "pretend board"}} | options
+    options = {"benches": {"compiled": Bench(board="pretend")}} | options
     return controller.claim(Claim(name=f"pretend {role}", role=role, **options))
 
 

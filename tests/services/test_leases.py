@@ -5,7 +5,7 @@ import pytest
 
 from services import pretend
 from stapes_core.errors import ConflictError, FailureKind, StapesError
-from stapes_core.jobs import Scored, Tally
+from stapes_core.jobs import Bench, Scored, Tally
 from stapes_services import controller as controller_module
 from stapes_services import leases
 from stapes_services.store.tables import now
@@ -111,16 +111,22 @@ def test_the_controllers_downtime_does_not_count(open_controller, wait, monkeypa
     pretend.complete(controller, remote)
 
 
-def test_one_search_is_measured_by_one_kind_of_board(controller):
+def test_one_search_is_measured_by_one_kind_of_board(controller, monkeypatch):
+    def claim(board, library):
+        bench = Bench(board=board, library_sha256=library * 64)
+        return pretend.claim(controller, "device", benches={"tflm": bench})
+
+    monkeypatch.delenv("STAPES_TFLM_LIBRARY", raising=False)
+    with pytest.raises(StapesError, match="STAPES_TFLM_LIBRARY"):
+        pretend.start(controller, engine="tflm")
+    monkeypatch.setattr(controller_module, "_library_for", lambda engine: "a" * 64)
     search_id = pretend.start(controller, engine="tflm")
     for _ in range(2):
         pretend.complete(controller, pretend.claim(controller))
     assert not pretend.claim(controller, "device")
-    assert "a board with the tflm engine" in controller.view(search_id).progress.waiting_for
-    assert (
-        pretend.claim(controller, "device", benches={"tflm": "library A"}).job.build.engine
-        == "tflm"
-    )
-    assert not pretend.claim(controller, "device", benches={"tflm": "library B"})
-    assert "library A" in controller.view(search_id).progress.waiting_for
-    assert pretend.claim(controller, "device", benches={"tflm": "library A"})
+    assert not claim("emulated", library="b")
+    assert "STAPES_TFLM_LIBRARY" in controller.view(search_id).progress.waiting_for
+    assert claim("emulated", library="a").job.build.engine == "tflm"
+    assert not claim("real", library="a")
+    assert "a board (emulated)" in controller.view(search_id).progress.waiting_for
+    assert claim("emulated", library="a")

@@ -4,7 +4,6 @@ Each step reads only the database and is written in one transaction, so the proc
 moment. Steps are taken only when no job is open, so the order in which jobs ended can't matter.
 """
 
-
 from stapes_core.blobs import BlobStore
 from stapes_core.dataset import ClipIndex
 from stapes_core.genome import Genome

@@ -70,7 +70,7 @@ def search_view(search: Records, driven: bool, members: list[MemberView] | None)
         id=row.id,
         state="queued" if stranded else row.state,
         engine=search.config.engine,
-        bench=row.bench,
+        board=row.board,
         error=row.error,
         created_at=row.created_at,
         finished_at=row.finished_at,
@@ -99,8 +99,13 @@ def _missing_member(search: Records, members: list[MemberView]) -> str | None:
     queued = select(JobRow.role).where(JobRow.state == "queued", JobRow.search_id == row.id)
     absent = search.session.scalar(queued.where(JobRow.role.not_in(present)).limit(1))
     if absent == "device":
-        wanted = row.bench or f"a board with the {search.config.engine} engine"
-        return f"{wanted}: start `device-agent`"
+        wanted = f"a board{f' ({row.board})' if row.board else ''}: start `device-agent`"
+        if row.library_sha256:
+            wanted += (
+                " with STAPES_TFLM_INCLUDE set, and STAPES_TFLM_LIBRARY naming the controller's "
+                f"library (SHA-256 {row.library_sha256[:12]}…)"
+            )
+        return wanted
     return absent and "a worker"
 
 

@@ -69,7 +69,8 @@ class SearchRow(Table):
     state: Mapped[SearchState] = mapped_column(default="queued")
     phase: Mapped[Phase] = mapped_column(default="evolving")
     generation: Mapped[int] = mapped_column(default=0)  # how many have been proposed
-    bench: Mapped[str | None]  # the kind of board that measures it, once one has
+    board: Mapped[str | None]  # the kind that measures it, once one has
+    library_sha256: Mapped[str | None]  # the controller's, which must export what was measured
     fitness: Mapped[Document | None]
     picks: Mapped[Document | None]  # name → candidate id
     error: Mapped[str | None]
