@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from compiler.engines import assert_exact
-from compiler.graphs import GraphBuilder
+from compiler.graphs import GraphBuilder, random_inputs
 from stapes_firmware.compiler import compile_network
 from stapes_firmware.compiler.m4 import program
+from stapes_firmware.compiler.m4.sliding import Sliding
 
 
 @pytest.fixture(autouse=True)
@@ -102,3 +103,31 @@ def test_a_weight_of_minus_128_has_nothing_to_lend():
     weights = np.tile([[-1], [-128]], (2, 16))
     graph = with_weights(GraphBuilder((16,)).dense(4), weights)
     assert_exact(graph, extreme_inputs(weights, 1, np.random.default_rng(0)), least_ram=True)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 5, 6, 7, 9, 10])
+@pytest.mark.parametrize("depth", [403, 3000])  # only the shorter can share halves
+def test_a_long_dense_layer_pays_for_no_channel_that_it_lacks(depth, channels):
+    graph = GraphBuilder((depth,)).dense(channels, activation="none").graph()
+    assert_exact(graph, random_inputs(graph))
+    if depth == 3000:
+        cost = compile_network(graph).cost
+        assert cost.flash_bytes < depth * channels + 1500
+        assert cost.cycles < depth * (2.2 * channels + 1.5)
+
+
+@pytest.mark.parametrize("least_ram", [False, True])
+@pytest.mark.parametrize("channels", [1, 3, 7])
+@pytest.mark.parametrize(
+    ("shape", "kernel", "padding"),
+    [
+        ((7, 1, 24), (3, 1), "same"),
+        ((5, 4, 8), (3, 3), "same"),
+        ((5, 1, 40), (5, 1), "valid"),
+        ((8, 1, 61), (1, 1), "same"),
+    ],
+)
+def test_a_narrow_last_group_in_any_tile(monkeypatch, shape, kernel, padding, channels, least_ram):
+    monkeypatch.setattr(Sliding, "cost", lambda self, _: 0 if self.narrow_channels else np.inf)
+    graph = GraphBuilder(shape).conv(channels, kernel, padding=padding, activation="none").graph()
+    assert_exact(graph, random_inputs(graph), least_ram=least_ram)

@@ -7,11 +7,15 @@ room for that, as they are loaded.
 Each half of a weight word is v + 256 w, for two channels. One SMLAD takes the word as it is and
 another takes the v alone; at the end the difference of the two sums, over 256, is the second
 channel's. That sum must stay under 2^23. Where the weights don't prove it, w is widened too.
+
+The last group of channels is filled up or, where that costs more, has narrower code of its own. A
+channel with no partner keeps the weights of two steps in each word.
 """
 
 from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain, islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -110,10 +114,12 @@ class Numbers(NamedTuple):
 class Sliding(NamedTuple):
     lines: Lines
     stretches: tuple[Stretch, ...]
+    narrow_channels: int = 0  # in a last group that is not filled up
 
     @property
     def channels(self) -> int:
-        return self.lines.group_channels
+        """The layer's are filled up to a multiple of this."""
+        return 1 if self.narrow_channels else self.lines.group_channels
 
     @property
     def scratch_bytes(self) -> int:
@@ -122,28 +128,34 @@ class Sliding(NamedTuple):
     def records(
         self, weights: NDArray[np.int8], bias: NDArray[np.uint32], words: NDArray[np.uint32]
     ) -> tuple[NDArray[np.uint32], bool]:
-        """One for each group, last first, and whether the halves can be shared.
+        """The groups' words, last group first, and whether the halves can be shared.
 
-        `weights` is [channels, row tap, column tap, input], and all three fill their last group.
+        `weights` is [channels, row tap, column tap, input].
         """
-        groups, pairs = len(weights) // self.channels, self.channels // 2
         lines, (rows, places) = self.lines, zip(*self.lines.taps, strict=True)
-        taps, depth = len(rows), lines.depth
-        filled = np.zeros((len(weights), taps, depth + -depth % 4), np.int16)
+        count, depth = len(weights), lines.depth
+        filled = np.zeros((count, len(rows), depth + -depth % 4), np.int16)
         filled[..., :depth] = weights.reshape(-1, lines.across.taps, lines.along.taps, depth)[
             :, rows, places
         ]
-        borrowed = filled[1::2] - (filled[::2] < 0)
-        largest_sum = np.abs(filled[1::2]).sum(axis=(1, 2)).max()
-        shares_halves = bool(borrowed.min() >= -128 and largest_sum <= _LARGEST_MAGNITUDE_SUM)
+        borrowed = filled[1::2] - (filled[:-1:2] < 0)
+        largest_sum = np.abs(filled[1::2]).sum(axis=(1, 2)).max(initial=0)
+        shares_halves = bool(
+            borrowed.min(initial=0) >= -128 and largest_sum <= _LARGEST_MAGNITUDE_SUM
+        )
+        bias = bias.copy()
         if shares_halves:
             filled[1::2] = borrowed
-        # To [group, quad, half of the quad, tap, pair, half of the word, channel].
-        split = filled.reshape(groups, pairs, 2, taps, -1, 2, 2).transpose(0, 4, 6, 3, 1, 5, 2)
-        packed = np.ascontiguousarray(split, np.int8).reshape(groups, -1).view("<u4")
-        second_bias = bias[1::2] if shares_halves else bias[1::2] - bias[::2]
-        ends = np.hstack([second_bias[:, None], words.reshape(-1, 4)]).reshape(groups, -1)
-        return np.hstack([bias[::2].reshape(groups, -1), packed, ends])[::-1], shares_halves
+        else:
+            bias[1::2] -= bias[:-1:2]
+        edge = count - self.narrow_channels
+        parts = (edge, count, self.narrow_channels), (0, edge, lines.group_channels)
+        records = [
+            _records(filled[start:end], bias[start:end], words[start:end], channels)[::-1].ravel()
+            for start, end, channels in parts
+            if start < end
+        ]
+        return np.concatenate(records), shares_halves
 
     def emit(self, code: Code, numbers: Numbers) -> None:
         along, across, row_pitch, _, channels = self.lines
@@ -153,7 +165,7 @@ class Sliding(NamedTuple):
                 code.store("r0", slot(kept))
         with code.loop("r0", across.outputs, _LINES):
             for stretch in self.stretches:
-                _Emitter(code, self.lines, stretch, numbers).strips()
+                _Emitter(code, self.lines, stretch, numbers).strips(self.narrow_channels)
             if across.outputs > 1:
                 code.load_slots(("r0", _LINE_SOURCE), ("r1", _LINE_OUTPUT))
                 code.add("r0", across.stride * row_pitch)
@@ -167,10 +179,33 @@ class Sliding(NamedTuple):
         floor: float = _LEAST_CODE_BYTES * CYCLES_PER_FLASH_BYTE * len(self.stretches)
         for pixels, tiles, strips, widened, _ in self.stretches:
             loads = min(pixels * along.taps, along.taps + (pixels - 1) * along.stride)
-            half_quad = along.taps * (4 + 2 * pixels) + loads * (4.6 - 2 * widened) / self.channels
+            load_cycles = loads * (4.6 - 2 * widened) / self.lines.group_channels
+            half_quad = along.taps * (4 + 2 * pixels) + load_cycles
             pair = across.taps * depth / 2 * half_quad + 12 * pixels + 30
             floor += across.outputs * tiles * strips * channels / 2 * pair
         return floor if floor >= to_beat else _cost(self)
+
+
+def _records(
+    weights: NDArray[np.int16], bias: NDArray[np.uint32], words: NDArray[np.uint32], channels: int
+) -> NDArray[np.uint32]:
+    """A row for each group of `channels`, in the order of reading."""
+    groups, taps, paired = len(weights) // channels, weights.shape[1], channels // 2 * 2
+    # To [group, quad, half of the quad, tap, channel, half of the word].
+    split = weights.astype(np.int8).reshape(groups, channels, taps, -1, 2, 2)
+    steps = split.transpose(0, 3, 5, 2, 1, 4).reshape(groups, -1, 2, channels, 2)
+    twos = steps.shape[:2]  # each holds two steps
+    pairs = steps[..., :paired, :].reshape(*twos, 2, paired // 2, 2, 2).swapaxes(-1, -2)
+    lone = steps[..., paired:, :].swapaxes(2, 4)
+    in_turn = [part.reshape(*twos, -1) for part in (pairs[:, :, 0], lone, pairs[:, :, 1])]
+    packed = np.concatenate(in_turn, axis=2).reshape(groups, -1).view("<u4")
+    bias, words = bias.reshape(groups, -1), words.reshape(groups, -1)
+    ends = [
+        part
+        for first in range(0, channels, 2)
+        for part in (bias[:, first + 1 : first + 2], words[:, 2 * first : 2 * first + 4])
+    ]
+    return np.hstack([bias[:, ::2], packed, *ends])
 
 
 def slidings(lines: Lines, room_bytes: int) -> Iterator[Sliding]:
@@ -187,9 +222,14 @@ def slidings(lines: Lines, room_bytes: int) -> Iterator[Sliding]:
 
     tile_pixels = 2 if pixels == 4 else min(pixels, MOST_TILE_PIXELS)
     tiles, rest = divmod(pixels, tile_pixels)
-    yield Sliding(lines, (stretch(tile_pixels, tiles + bool(rest)),))
+    ways: list[tuple[Stretch, ...]] = [(stretch(tile_pixels, tiles + bool(rest)),)]
     if rest:
-        yield Sliding(lines, (stretch(tile_pixels, tiles), stretch(rest, 1, pixels - rest)))
+        ways.append((stretch(tile_pixels, tiles), stretch(rest, 1, pixels - rest)))
+    if pixels == 1 and ways[0][0].widened:  # a few groups don't repay the widening
+        ways.append((Stretch(1, 1, 1, widened=False),))
+    for narrow_channels in sorted({0, lines.channels % lines.group_channels}):
+        for stretches in ways:
+            yield Sliding(lines, stretches, narrow_channels)
 
 
 @lru_cache(maxsize=4096)
@@ -210,7 +250,7 @@ class _Emitter:
         self._read, self._weights = Pointer(code, _INPUTS), Pointer(code, _WEIGHTS, in_flash=True)
         self._write = Pointer(code, self._spare[0])  # in its slot, but for the end of each tile
 
-    def strips(self) -> None:
+    def strips(self, narrow_channels: int) -> None:
         code, lines, numbers = self._code, self._lines, self._numbers
         tile_pixels, tiles, strips, widened, first_pixel = self._stretch
         channels, counter = len(self._sums), self._spare[1]
@@ -243,11 +283,14 @@ class _Emitter:
                 if laps:
                     code.add(counter, laps * lap_quads * 4 * self._value_bytes, _INPUTS)
                     code.store(counter, slot(_LAPS_END))
-                with code.loop(counter, groups, _GROUPS):
-                    self._dot(laps, lap_quads)
-                    self._finish()
-                    self._weights.settle()
-                    step(0, -channels, settle=True)
+                whole = self._sums, lines.channels // channels if narrow_channels else groups
+                for sums, count in ((self._sums[:narrow_channels], 1), whole):
+                    if sums and count:
+                        with code.loop(counter, count, _GROUPS):
+                            self._dot(sums, laps, lap_quads)
+                            self._finish(sums)
+                            self._weights.settle()
+                            step(0, -channels, settle=True)
                 next_tile = tile_pixels * lines.channels + channels * groups
                 step(tile_pixels * pitch * self._value_bytes, next_tile, tiles * strips > 1)
             if strips > 1:
@@ -290,12 +333,10 @@ class _Emitter:
         code.arena_address(_INPUTS, scratch)
         self._read = Pointer(code, _INPUTS)
 
-    def _dot(self, laps: int, lap_quads: int) -> None:
+    def _dot(self, sums: list[list[str]], laps: int, lap_quads: int) -> None:
         """Leaves the input pointer where it was."""
         code, quads = self._code, -(-self._lines.depth // 4)
-        starts = [
-            [*even, *odd] for even, odd in zip(self._sums[::2], self._sums[1::2], strict=True)
-        ]
+        starts = [list(chain(*sums[first : first + 2])) for first in range(0, len(sums), 2)]
         for pair, (first, *_) in enumerate(starts):
             self._weights.load(first, 4 * pair)
         self._weights.advance(4 * len(starts))
@@ -305,19 +346,19 @@ class _Emitter:
         if laps:
             self._weights.settle()
             with code.until_equal(laps):
-                self._quads(lap_quads)
+                self._quads(sums, lap_quads)
                 code.load(self._spare[0], slot(_LAPS_END))
                 self._weights.settle()
                 self._read.settle()
                 code.op(f"cmp.w {_INPUTS}, {self._spare[0]}")
-        self._quads(quads - laps * lap_quads)
+        self._quads(sums, quads - laps * lap_quads)
         self._read.advance(-quads * 4 * self._value_bytes)
 
-    def _quads(self, count: int) -> None:
+    def _quads(self, sums: list[list[str]], count: int) -> None:
         """Moves both pointers past them. Loads run as far ahead as registers allow."""
         code, lines, stretch = self._code, self._lines, self._stretch
         _, _, _, stride, dilation, _ = lines.along
-        pairs, shares_halves = len(self._sums) // 2, self._numbers.shares_halves
+        (pairs, lone), shares_halves = divmod(len(sums), 2), self._numbers.shares_halves
         row_step = (
             stretch.span_bytes(lines)
             if stretch.widened
@@ -337,11 +378,12 @@ class _Emitter:
             for window in windows
         ]
         pending = deque[tuple[int, int] | int]()  # inputs, and the offsets of weight words
+        offsets = iter(range(0, 4 * count * len(lines.taps) * len(sums), 4))
         for index, (previous, inputs) in enumerate(zip([[], *steps], steps, strict=False)):
             pending.extend(each for each in inputs if each not in previous)
-            pending.extend(range(4 * pairs * index, 4 * pairs * (index + 1), 4))
-        free, loaded = list(self._spare), deque[str]()
-        wide = None if shares_halves else free.pop()
+            pending.extend(islice(offsets, pairs + (lone and index % 2 == 0)))
+        free, loaded = [*self._spare, *chain(*self._sums[len(sums) :])], deque[str]()
+        wide = free.pop() if lone or not shares_halves else ""
         extra = misalignment_cycles(lines.depth)
 
         def take() -> str:
@@ -354,11 +396,12 @@ class _Emitter:
                         self._read.load(loaded[-1], wanted[0], extra=extra)
             return loaded.popleft()
 
-        def multiply(sums: list[str], values: list[str], weight: str) -> None:
-            for total, value in zip(sums, values, strict=True):
+        def multiply(totals: list[str], values: list[str], weight: str) -> None:
+            for total, value in zip(totals, values, strict=True):
                 code.op(f"smlad {total}, {value}, {weight}, {total}")
 
         held: dict[tuple[int, int], str] = {}
+        lone_word = ""
         for inputs, following in zip(steps, [*steps[1:], []], strict=False):
             for each in inputs:
                 if each not in held:
@@ -368,21 +411,30 @@ class _Emitter:
             values = [held[each] for each in inputs]
             for pair in range(pairs):
                 word = take()
-                if wide:
+                if not shares_halves:
                     code.op(f"sxtb16 {wide}, {word}, ror #8")
-                multiply(self._sums[2 * pair + 1], values, wide or word)
+                multiply(sums[2 * pair + 1], values, word if shares_halves else wide)
                 code.op(f"sxtb16 {word}, {word}")
-                multiply(self._sums[2 * pair], values, word)
+                multiply(sums[2 * pair], values, word)
                 free.append(word)
+            if lone:
+                if lone_word:
+                    code.op(f"sxtb16 {wide}, {lone_word}, ror #8")
+                    free.append(lone_word)
+                    lone_word = ""
+                else:
+                    lone_word = take()
+                    code.op(f"sxtb16 {wide}, {lone_word}")
+                multiply(sums[-1], values, wide)
             free += [held.pop(each) for each in inputs if each not in following]
-        self._weights.advance(4 * pairs * len(steps))
+        self._weights.advance(2 * len(sums) * len(steps))
         self._read.advance(4 * count * self._value_bytes)
 
-    def _finish(self) -> None:
+    def _finish(self, sums: list[list[str]]) -> None:
         code, requantizer = self._code, self._numbers.requantizer
         zero_point, bias, *words = self._spare[:6]
         code.constant(zero_point, self._numbers.zero_point)
-        for even, odd in zip(self._sums[::2], self._sums[1::2], strict=True):
+        for even, odd in zip(sums[::2], sums[1::2], strict=False):
             for index, register in enumerate((bias, *words)):
                 self._weights.load(register, 4 * index)
             self._weights.advance(20)
@@ -393,7 +445,14 @@ class _Emitter:
             for values, (first, second) in ((even, words[:2]), (odd, words[2:])):
                 requantizer.scale(code, values, first, second)
                 requantizer.finish(code, values, second, zero_point)
+        if len(sums) % 2:
+            first, second = words[:2]
+            self._weights.load(first, 0)
+            self._weights.load(second, 4)
+            self._weights.advance(8)
+            requantizer.scale(code, sums[-1], first, second)
+            requantizer.finish(code, sums[-1], second, zero_point)
         code.load(self._write.register, slot(_OUTPUT))
-        for pixel, results in enumerate(zip(*self._sums, strict=True)):
+        for pixel, results in enumerate(zip(*sums, strict=True)):
             for channel, value in enumerate(results, pixel * self._lines.channels):
                 code.store(value, self._write.at(channel), "strb")
