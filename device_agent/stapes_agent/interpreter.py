@@ -15,7 +15,8 @@ from stapes_agent.emulator.timings import NRF52840_TIMINGS, Timings
 from stapes_core.build import Build
 from stapes_core.chip import NRF52840
 from stapes_core.errors import FailureKind, JobError
-from stapes_firmware.image.linker import check_size, link
+from stapes_firmware.fit import check_size
+from stapes_firmware.image.linker import link
 from stapes_firmware.tflm.installation import find_installation
 from stapes_firmware.tflm.model_file import ModelFile
 from stapes_firmware.tflm.objects import PROBE_ENTRY, STACK_BYTES, linker_inputs, probe_object
@@ -92,7 +93,8 @@ class Interpreter:
             raise JobError(
                 FailureKind.TOO_LARGE,
                 f"TensorFlow Lite Micro can't set the model up in the {self._room_bytes:,} bytes "
-                f"of RAM that the {NRF52840.name} has free: it needs more, or a kernel refuses it",
+                f"of RAM that the {NRF52840.name} has free: it needs more, a kernel refuses it, "
+                "or the file may be damaged",
             )
         least_bytes = -(-roomy.used_bytes // _ALIGNMENT) * _ALIGNMENT
         # The allocator doesn't notice when what it keeps runs into its own temporaries. In an

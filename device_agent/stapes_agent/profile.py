@@ -15,9 +15,9 @@ from stapes_core.chip import NRF52840
 from stapes_core.errors import FailureKind, JobError
 from stapes_core.message import Message
 from stapes_firmware.compiler import HostNetwork, compile_network
+from stapes_firmware.fit import STACK_BYTES as COMPILED_STACK_BYTES
 from stapes_firmware.graph import Graph
-from stapes_firmware.image.linker import check_size, code_files, link
-from stapes_firmware.image.runtime import STACK_BYTES as COMPILED_STACK_BYTES
+from stapes_firmware.image.linker import code_files, link
 from stapes_firmware.tflite_file import read_tflite
 from stapes_firmware.tflm.model_file import ModelFile
 from stapes_firmware.tflm.objects import STACK_BYTES as TFLM_STACK_BYTES
@@ -59,10 +59,23 @@ def profile(
     """
     graph = read_tflite(tflite)
     noise = np.random.default_rng(0).integers(-128, 128, graph.input.size, np.int8)
-    if build.engine == "tflm":
-        found, output = _run_interpreter(graph, ModelFile(tflite), build, timings, noise)
-    else:
-        found, output = _run_compiled(graph, build, timings, noise)
+    if build.engine == "compiled":
+        return _checked(graph, noise, *_run_compiled(graph, build, timings, noise))
+    model = ModelFile(tflite)
+    try:
+        return _checked(graph, noise, *_run_interpreter(graph, model, build, timings, noise))
+    except JobError as error:
+        if error.kind not in (FailureKind.BOARD_FAULT, FailureKind.OUTPUT_MISMATCH):
+            raise
+        raise JobError(
+            error.kind,
+            f"{error}. The file may be damaged in a part that only the interpreter reads",
+        ) from error
+
+
+def _checked(
+    graph: Graph, noise: NDArray[np.int8], found: Profile, output: NDArray[np.int8]
+) -> Profile:
     wrong = np.count_nonzero(output != HostNetwork(graph).run(noise[None])[0])
     if wrong:
         raise JobError(
@@ -78,7 +91,7 @@ def _run_compiled(
 ) -> tuple[Profile, NDArray[np.int8]]:
     network = compile_network(graph, least_ram=build.least_ram)
     arena_bytes = network.arena_bytes
-    check_size(network.cost.flash_bytes, arena_bytes + COMPILED_STACK_BYTES, "network")
+    network.check_fit()
     sources = network.cortex_m4_sources
     program = link(sources, code_files(sources), "stapes_network_run", COMPILED_STACK_BYTES)
     arena, layers = RAM_END - arena_bytes, []
@@ -121,6 +134,7 @@ def _run_interpreter(
     graph: Graph, model: ModelFile, build: Build, timings: Timings, noise: NDArray[np.int8]
 ) -> tuple[Profile, NDArray[np.int8]]:
     macs = {op.file_indices[-1]: op.macs for op in graph.ops if op.macs}
+    file_layers = model.layers()
     with closing(Interpreter(model, build, timings)) as interpreter:
         chip, program, layers = interpreter.chip, interpreter.program, []
         arena_bytes = build.arena_bytes or interpreter.smallest_arena_bytes()
@@ -131,7 +145,7 @@ def _run_interpreter(
                 FailureKind.TOO_LARGE, f"the model can't be set up in {arena_bytes:,} bytes"
             )
         interpreter.enter(setup, model.input.from_int8(noise, graph.input))
-        for index, layer in enumerate(model.layers()):
+        for index, layer in enumerate(file_layers):
             chip.run_to(setup.kernels[layer.operator])
             start_cycles = chip.cycles
             chip.run_to(chip.caller, MAX_INVOKE_CYCLES)

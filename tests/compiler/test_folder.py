@@ -63,5 +63,25 @@ def test_a_folder_that_is_a_file_is_refused(tmp_path):
 
 
 def test_a_model_that_would_run_for_minutes_is_refused(tmp_path):
+    builder = GraphBuilder((100, 100, 4))
+    for _ in range(40):
+        builder.conv(4, (31, 31))
     with pytest.raises(StapesError, match="cycles; the limit is"):
-        write_network(GraphBuilder((256, 256, 64)).conv(64, (5, 5)).graph(), tmp_path)
+        write_network(builder.graph(), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("builder", "memory"),
+    [(GraphBuilder((1100,)).dense(1000), "flash"), (GraphBuilder((300, 300, 4)).conv(4), "RAM")],
+)
+def test_a_model_that_the_chip_cannot_hold_is_refused(tmp_path, builder, memory):
+    with pytest.raises(StapesError, match=rf"bytes of {memory}; the nRF52840 has [\d,]+$"):
+        write_network(builder.graph(), tmp_path)
+    assert contents(tmp_path) == {}
+
+
+def test_least_ram_is_suggested_where_it_fits(tmp_path):
+    graph = GraphBuilder((4060, 1, 64)).conv(64).graph()
+    with pytest.raises(StapesError, match=r"bytes of RAM.*fits with --least-ram"):
+        write_network(graph, tmp_path)
+    assert write_network(graph, tmp_path, least_ram=True).arena_bytes < 256 * 1024

@@ -105,6 +105,15 @@ def test_squeeze():
     )
 
 
+@pytest.mark.parametrize(("code", "name"), [(2, "RELU_N1_TO_1"), (4, "TANH"), (99, "number 99")])
+def test_an_unsupported_activation_is_named(code, name):
+    content = bytearray(write_tflite(GraphBuilder((8,)).dense(4, "relu").graph()))
+    table = tflite.Model.GetRootAs(content).Subgraphs(0).Operators(0).BuiltinOptions()
+    content[table.Pos + table.Offset(4)] = code
+    with pytest.raises(ModelError, match=f"the activation {name};"):
+        read_tflite(bytes(content))
+
+
 def test_a_float_model_is_refused():
     content = bytearray(write_tflite(every_operator()))
     tensor = tflite.Model.GetRootAs(content).Subgraphs(0).Tensors(0)

@@ -1,18 +1,23 @@
 """The network alone, on both engines."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
+import tflite as schema
 
 from bundle.models import random_graph
 from compiler.graphs import GraphBuilder
 from stapes_agent import profile as profile_module
 from stapes_agent.emulator.bare import run_function
 from stapes_agent.emulator.timings import PESSIMISTIC_TIMINGS
+from stapes_agent.interpreter import Interpreter
 from stapes_agent.profile import profile
 from stapes_core.build import Build
 from stapes_core.errors import FailureKind, JobError, StapesError
 from stapes_firmware.compiler import HostNetwork, compile_network
 from stapes_firmware.tflite_file import write_tflite
+from stapes_firmware.tflm.model_file import ModelFile
 from tflm.setups import BUILDS, TFLM, needs_library
 
 TFLITE = write_tflite(random_graph())
@@ -70,6 +75,30 @@ def test_oversized_and_damaged_models_are_refused(build):
         profile(write_tflite(GraphBuilder((300, 300, 4)).conv(4).graph()), build)
     with pytest.raises(StapesError, match="damaged"):
         profile(TFLITE[:200], build)
+
+
+def test_damage_that_only_the_interpreter_would_read_is_refused():
+    content = bytearray(TFLITE)
+    schema.Model.GetRootAs(content).Subgraphs(0).Operators(0).InputsAsNumpy()[1] = 1 << 30
+    with pytest.raises(StapesError, match="damaged"):
+        ModelFile(bytes(content)).layers()
+
+
+def enter_with_a_bad_pointer(interpreter, setup, _):
+    interpreter.chip.enter(setup.invoke, 0x3000_0000)
+
+
+@needs_library
+@pytest.mark.parametrize(
+    ("method", "outcome"),
+    [("set_up", {"return_value": None}), ("enter", {"side_effect": enter_with_a_bad_pointer})],
+)
+def test_a_failure_of_the_interpreter_points_to_damage(method, outcome):
+    with (
+        patch.object(Interpreter, method, autospec=True, **outcome),
+        pytest.raises(JobError, match="file may be damaged"),
+    ):
+        profile(TFLITE, TFLM)
 
 
 @needs_library

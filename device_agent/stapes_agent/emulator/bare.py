@@ -10,7 +10,8 @@ from stapes_agent.emulator.cpu import Cpu, CpuFault
 from stapes_agent.emulator.timings import NRF52840_TIMINGS, Timings
 from stapes_core.chip import NRF52840
 from stapes_core.errors import FailureKind, JobError
-from stapes_firmware.image.linker import Program, check_size, code_files, link
+from stapes_firmware.fit import check_size
+from stapes_firmware.image.linker import Program, code_files, link
 from stapes_firmware.toolchain import Sources
 
 RAM_END = NRF52840.ram_start + NRF52840.ram_bytes

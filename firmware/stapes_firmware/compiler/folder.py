@@ -18,6 +18,7 @@ def write_network(
 ) -> CompiledNetwork:
     """Replaces what it wrote there before. If any other file is in the way, it writes nothing."""
     network = compile_network(graph, prefix, least_ram)
+    network.check_fit()
     cycles = network.cost.cycles
     if cycles > _MOST_CYCLES:
         raise ModelError(f"the model would take {cycles:,} cycles; the limit is {_MOST_CYCLES:,}")

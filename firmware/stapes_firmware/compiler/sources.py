@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib import metadata
 
+from stapes_core.errors import JobError
 from stapes_firmware.compiler.layers import lower
 from stapes_firmware.compiler.m4.program import Program
 from stapes_firmware.compiler.portable import c_source, network_c
+from stapes_firmware.fit import STACK_BYTES, check_size
 from stapes_firmware.graph import Graph, OpKind
 from stapes_firmware.render import render
 from stapes_firmware.toolchain import Sources
@@ -94,6 +96,18 @@ class CompiledNetwork:
             and len({(t.scales[0], t.zero_point) for t in (*layer.op.inputs, layer.target)}) > 1
         ]
 
+    def check_fit(self) -> None:
+        """Raises `JobError(TOO_LARGE)` if the chip can't hold the network alone."""
+        try:
+            _check_size(self.cost)
+        except JobError as error:
+            least = estimate_network(self._graph, least_ram=True)
+            try:
+                _check_size(least)
+            except JobError:
+                raise error from None
+            raise JobError(error.kind, f"{error}. It fits with --least-ram") from None
+
     @cached_property
     def portable_sources(self) -> Sources:
         prefix = self._prefix
@@ -130,6 +144,10 @@ class CompiledNetwork:
             output_bytes=self._network.output.size,
         )
         return {f"{self._prefix}_network.h": _FIRST_LINE + text}
+
+
+def _check_size(cost: NetworkCost) -> None:
+    check_size(cost.flash_bytes, cost.arena_bytes + STACK_BYTES, "network")
 
 
 def compile_network(

@@ -6,12 +6,13 @@ from stapes_core.build import DEFAULT_BUILD, Build
 from stapes_core.figures import Footprint
 from stapes_core.front_end import FrontEnd
 from stapes_firmware.compiler import estimate_network
+from stapes_firmware.fit import STACK_BYTES
 from stapes_firmware.front_end import estimate_front_end
 from stapes_firmware.front_end.sources import front_end_sources
 from stapes_firmware.graph import Graph
 from stapes_firmware.image.linker import cached_object, code_files
 from stapes_firmware.image.protocol import BLOCK_SAMPLES
-from stapes_firmware.image.runtime import STACK_BYTES, Image, link_image
+from stapes_firmware.image.runtime import Image, link_image
 from stapes_firmware.library import library_sources
 from stapes_firmware.tflite_file import write_tflite
 from stapes_firmware.tflm import objects as tflm_objects

@@ -13,7 +13,6 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
 from stapes_core.chip import NRF52840
-from stapes_core.errors import FailureKind, JobError
 from stapes_firmware.toolchain import Sources, cached_build, clang, write_sources, zig
 
 _FLAGS = (
@@ -101,19 +100,6 @@ def link(
         inputs = [*map(str, objects), *(f"{file}.o" for file in compiled)]
         zig("ld.lld", *_LINKER_FLAGS, f"--entry={entry}", *inputs, "-o", "image", cwd=folder)
         return _read_program(folder / "image", stack_bytes)
-
-
-def check_size(flash_bytes: int, ram_bytes: int, subject: str = "image") -> None:
-    for memory, needed_bytes, chip_bytes in (
-        ("flash", flash_bytes, NRF52840.flash_bytes),
-        ("RAM", ram_bytes, NRF52840.ram_bytes),
-    ):
-        if needed_bytes > chip_bytes:
-            raise JobError(
-                FailureKind.TOO_LARGE,
-                f"the {subject} needs {needed_bytes:,} bytes of {memory}; "
-                f"the {NRF52840.name} has {chip_bytes:,}",
-            )
 
 
 def _compile(file: str, folder: Path, flags: Sequence[str] = ()) -> None:

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from stapes_firmware.fit import STACK_BYTES, check_size
 from stapes_firmware.image import protocol
 from stapes_firmware.image.intel_hex import write_hex
-from stapes_firmware.image.linker import cached_object, check_size, code_files, link, runtime_source
+from stapes_firmware.image.linker import cached_object, code_files, link, runtime_source
 from stapes_firmware.toolchain import Sources
-
-STACK_BYTES = 1024
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """Reads a `.tflite` file into a `Graph`. No name or other text in the file is kept."""
 
-import struct
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
+import tflite
 
 from stapes_firmware.graph import (
     BINARY,
@@ -24,15 +24,13 @@ from stapes_firmware.graph import (
 )
 from stapes_firmware.tflite_file import schema, shapes
 from stapes_firmware.tflite_file.dilation import JOIN, ONLY_AROUND_A_CONVOLUTION, SPLIT, DealtOut
-from stapes_firmware.tflite_file.tables import INTEGER_TYPES, Operator, Tables
+from stapes_firmware.tflite_file.tables import INTEGER_TYPES, Operator, Tables, refusing_damage
 
 _Name = TypeVar("_Name")
 _NO_TENSOR = -1
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
 _SUPPORTED = {*OpKind, *shapes.RESHAPES, *_CONVERSIONS, SPLIT, JOIN}
 _NOT_FOR_THE_INTERPRETER = (SPLIT, "REDUCE_PROD")  # as the converter writes them
-# Flatbuffers has no verifier for Python: a bad offset or number shows as any of these.
-_DAMAGE = (struct.error, LookupError, ValueError, TypeError, AttributeError, ArithmeticError)
 
 
 def read_tflite(content: bytes) -> Graph:
@@ -42,19 +40,21 @@ def read_tflite(content: bytes) -> Graph:
     """
     if content[4:8] != schema.FILE_IDENTIFIER:
         raise ModelError("this is not a .tflite file")
-    try:
+    with refusing_damage():
         graph = _Reader(Tables(content)).graph()
-    except _DAMAGE as error:
-        raise ModelError("the .tflite file is damaged or cut short") from error
     check_graph(graph)
     return graph
 
 
-def _named(codes: Mapping[_Name, int], code: int, what: str) -> _Name:
+def _named(codes: Mapping[_Name, int], code: int, what: str, enumeration: type) -> _Name:
     for name, known in codes.items():
         if known == code:
             return name
-    raise ModelError(f"it uses {what} other than {', '.join(map(str, codes))}")
+    names = {value: name for name, value in vars(enumeration).items() if name.isupper()}
+    raise ModelError(
+        f"it uses the {what} {names.get(code, f'number {code}')}; "
+        f"the supported ones are {', '.join(map(str, codes))}"
+    )
 
 
 class _Reader:
@@ -214,7 +214,12 @@ def _with_options(op: Op, options: Any) -> Op:
         return replace(op, beta=options.Beta())
     if options is None and op.kind in (*BINARY, OpKind.FULLY_CONNECTED):
         return op
-    activation = _named(schema.ACTIVATIONS, options.FusedActivationFunction(), "an activation")
+    activation = _named(
+        schema.ACTIVATIONS,
+        options.FusedActivationFunction(),
+        "activation",
+        tflite.ActivationFunctionType,
+    )
     op = replace(op, activation=activation)
     if op.kind is OpKind.CONCATENATION:
         return replace(op, axes=_axes([options.Axis()], op.inputs[0]))
@@ -222,7 +227,7 @@ def _with_options(op: Op, options: Any) -> Op:
         raise ModelError("it has shuffled weights, which are not supported")
     if op.kind not in (*CONVOLUTIONS, *POOLS):
         return op
-    padding = _named(schema.PADDINGS, options.Padding(), "a padding")
+    padding = _named(schema.PADDINGS, options.Padding(), "padding", tflite.Padding)
     op = replace(op, padding=padding, stride=(options.StrideH(), options.StrideW()))
     if op.kind in POOLS:
         return replace(op, pool_size=(options.FilterHeight(), options.FilterWidth()))

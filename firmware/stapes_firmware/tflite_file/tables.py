@@ -1,5 +1,8 @@
 """The operators and tensors of a `.tflite` file, as they stand in its tables."""
 
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +18,15 @@ MOST_INTEGERS = 64  # in a tensor that holds a shape, axes or margins
 _TYPE_NAMES = {
     code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()
 }
+
+
+@contextmanager
+def refusing_damage() -> Iterator[None]:
+    """Flatbuffers has no verifier for Python: a bad offset or number shows as any of these."""
+    try:
+        yield
+    except (struct.error, LookupError, ValueError, TypeError, AttributeError, ArithmeticError) as e:
+        raise ModelError("the .tflite file is damaged or cut short") from e
 
 
 @dataclass(frozen=True)
@@ -104,11 +116,19 @@ class Tables:
         zero_point = int(zero_points[0]) if zero_points.size else 0
         return Tensor(shape, scales, zero_point, self._data(index, dtype))
 
+    def constant_bytes(self, index: int) -> int:
+        """With its scales; 0 for a tensor that is computed."""
+        data_bytes = self._content(index).size
+        return data_bytes and data_bytes + vector(self._entry(index).Quantization(), "Scale").nbytes
+
+    def _content(self, index: int) -> NDArray[np.uint8]:
+        return vector(_item(self._model, "Buffers", self._entry(index).Buffer()), "Data")
+
     def _entry(self, index: int) -> Any:
         return _item(self._subgraph, "Tensors", index)
 
     def _data(self, index: int, dtype: str) -> NDArray[Any] | None:
-        content = vector(_item(self._model, "Buffers", self._entry(index).Buffer()), "Data")
+        content = self._content(index)
         return content.view(dtype).reshape(self.shape_of(index)) if content.size else None
 
 

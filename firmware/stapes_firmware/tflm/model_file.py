@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import tflite
 from numpy.typing import NDArray
 
 from stapes_firmware.graph import ModelError, Tensor
-from stapes_firmware.tflite_file.tables import Tables, vector
+from stapes_firmware.tflite_file.tables import Tables, refusing_damage
 
 # Operator → what follows `Register_` for its smallest int8 kernel, and `Parse` for its options.
 KERNELS = {
@@ -83,6 +82,7 @@ class FileLayer:
 class ModelFile:
     """`content` must have passed `read_tflite`, since the interpreter trusts what it reads."""
 
+    @refusing_damage()
     def __init__(self, content: bytes) -> None:
         self.content = content
         self._tables = tables = Tables(content)
@@ -101,8 +101,9 @@ class ModelFile:
             for index in (tables.inputs[0], tables.outputs[0])
         )
 
+    @refusing_damage()
     def layers(self) -> list[FileLayer]:
-        tables, model = self._tables, tflite.Model.GetRootAs(self.content)
+        tables = self._tables
         uses = [{*op.inputs, *op.outputs} - {_NO_TENSOR} for op in self._operators]
         last_use = {tensor: step for step, used in enumerate(uses) for tensor in used}
         last_use[tables.outputs[0]] = len(uses)
@@ -112,9 +113,8 @@ class ModelFile:
         for step, operator in enumerate(self._operators):
             flash_bytes = 0
             for index in uses[step] - seen:
-                tensor = model.Subgraphs(0).Tensors(index)
-                if data_bytes := model.Buffers(tensor.Buffer()).DataLength():
-                    flash_bytes += data_bytes + vector(tensor.Quantization(), "Scale").nbytes
+                if constant_bytes := tables.constant_bytes(index):
+                    flash_bytes += constant_bytes
                 else:
                     item_bytes = np.dtype(tables.type_of(index)).itemsize
                     alive[index] = math.prod(tables.shape_of(index)) * item_bytes
