@@ -74,15 +74,17 @@ def choose_picks(finalists: Sequence[Point], fitness: Fitness) -> dict[PickName,
     }
 
 
-def choose_finalists(points: Sequence[Point], fitness: Fitness, count: int) -> list[Point]:
+def choose_finalists(
+    points: Sequence[Point], trusted: Sequence[Point], fitness: Fitness, count: int
+) -> list[Point]:
     """The likely picks, then the most accurate under each of a ladder of costs.
 
+    Only the `trusted` among `points` are chosen for their accuracy.
     Short training understates small networks, so the ladder reaches down to those with twice the
     best one's errors: at full length one of them is often the `recommended` pick.
     """
-    picks = choose_picks(points, fitness)
-    chosen = list(dict.fromkeys([picks["accurate"], picks["fittest"], picks["fastest"]]))
-    ranked = by_accuracy(points)
+    picks, ranked = choose_picks(points, fitness), by_accuracy(trusted)
+    chosen = list(dict.fromkeys([ranked[0], picks["fittest"], picks["fastest"]]))
     error = 1 - ranked[0].accuracy
     promising = [p for p in ranked if 1 - p.accuracy <= error + min(max(error, 0.03), 0.1)]
     rungs = max(count - len(chosen), 0)

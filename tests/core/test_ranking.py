@@ -62,11 +62,14 @@ def test_the_four_picks():
 def test_finalists_are_distinct_hold_the_likely_picks_and_ignore_order(seed):
     rng = Random(seed)
     points = random_points(rng, rng.randint(1, 40))
-    chosen = choose_finalists(points, FITNESS, 6)
+    chosen = choose_finalists(points, points, FITNESS, 6)
     assert len(set(chosen)) == len(chosen) == min(6, len(points))
     picks = choose_picks(points, FITNESS)
     assert {picks["accurate"], picks["fittest"], picks["fastest"]} <= set(chosen)
-    assert choose_finalists(rng.sample(points, len(points)), FITNESS, 6) == chosen
+    shuffled = rng.sample(points, len(points))
+    assert choose_finalists(shuffled, shuffled, FITNESS, 6) == chosen
+    narrowed = choose_finalists(points, points[:3], FITNESS, 6)
+    assert set(narrowed) == {*points[:3], picks["fittest"], picks["fastest"]}
 
 
 def test_parents_are_the_fittest_and_the_front_of_all_generations():

@@ -20,7 +20,7 @@ CLEAR_LEAD = 0.03
 @dataclass(frozen=True)
 class History:
     space: SearchSpace
-    points: list[Point]  # those measured that may be parents or finalists
+    points: list[Point]  # those measured whose accuracy is likely to hold for new speakers
     genomes: dict[int, Genome]
     seen: dict[str, int]  # fingerprint → the first candidate that had it
 

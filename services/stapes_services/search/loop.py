@@ -92,8 +92,10 @@ def _priority(candidate_id: int, job: TrainJob | FoldJob) -> float:
 
 def _start_finalists(search: Records) -> None:
     assert search.fitness
-    points = History.read(search).points
-    chosen = choose_finalists(points, search.fitness, search.config.finalist_count)
+    trusted = History.read(search).points
+    chosen = choose_finalists(
+        search.points(), trusted, search.fitness, search.config.finalist_count
+    )
     finalists = [
         CandidateRow(
             id=candidate_id,
