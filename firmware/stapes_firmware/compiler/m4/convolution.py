@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stapes_firmware.compiler.layers import Layer
-from stapes_firmware.compiler.m4 import packed, passes, sliding
+from stapes_firmware.compiler.m4 import packed, passes, sliding, sliding_code
 from stapes_firmware.compiler.m4.code import CYCLES_PER_FLASH_BYTE, MISS_CYCLES_PER_BYTE, Code
 from stapes_firmware.compiler.m4.gather import Gather, Patches
 from stapes_firmware.compiler.m4.packed import Packed
@@ -58,7 +58,7 @@ class Convolution:
         self._least_lanes = min(_LANES_FOR_LEAST_RAM if least_ram else MOST_LANES, pixels)
         self._most_pixels = max(round_up(pixels, 3), round_up(pixels, 4)) if pixels > 2 else pixels
         self._gathers: dict[tuple[int, bool, int, int], Gather] = {}
-        self._lines = sliding.Lines.of(self._source)
+        self._lines = sliding_code.Lines.of(self._source)
         self._sliding: sliding.Sliding | None = None  # instead of any pass
         self.passes: list[Pass] = []
 
@@ -126,7 +126,9 @@ class Convolution:
         weights, bias = weights[filled], folded_bias(layer, weights)[filled]
         if isinstance(form, sliding.Sliding):
             self._records, shares_halves = form.records(weights, bias, words)
-            self._numbers = sliding.Numbers(requantizer, shares_halves, layer.target.zero_point)
+            self._numbers = sliding_code.Numbers(
+                requantizer, shares_halves, layer.target.zero_point
+            )
             return
         weights = self._patches.arrange(weights, isinstance(form, Packed))
         fitted = {p: p.fitted(weights, requantizer) for p in {part.product for part in self.passes}}
@@ -147,7 +149,7 @@ class Convolution:
         if self._sliding:
             where = self._numbers._replace(table=table, origin=origin, target=places.target)
             self._sliding.emit(output.code, where._replace(scratch=places.scratch))
-            output.frame_bytes = sliding.FRAME_BYTES
+            output.frame_bytes = sliding_code.FRAME_BYTES
         else:
             self._call_passes(output, places, origin, table)
         self._source.restore(output.code, places)
