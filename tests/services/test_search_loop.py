@@ -215,5 +215,5 @@ def test_voices_keep_the_microphones_colour_only_if_that_clearly_helps(controlle
 
     search_id = pretend.start(controller, population=20, generations=3)
     pretend.work(controller, answer=answer)
-    later = [c for c in pretend.candidates(controller, search_id) if c.generation > 1]
+    later = [c for c in pretend.candidates(controller, search_id) if c.generation in (2, 3)]
     assert {c.genome.front_end.normalization for c in later} == kept
