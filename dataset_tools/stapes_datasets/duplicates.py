@@ -4,7 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from pathlib import PurePosixPath
 
+from stapes_datasets.files import AUDIO_SUFFIXES
 from stapes_datasets.inspection import Duplicate, Skipped
 from stapes_datasets.scan import Clip
 from stapes_datasets.text import some_of
@@ -48,6 +50,11 @@ def deduplicate(clips: Sequence[Clip]) -> Deduplicated:
         )
         mislabelled += len(labels) > 1
         crossing += len({clip.part or "train" for clip in copies}) > 1
+    takes = _takes(clips)
+    result.clips = [
+        replace(clip, fingerprint=takes[clip.fingerprint]) if clip.fingerprint in takes else clip
+        for clip in result.clips
+    ]
     if aliases:
         pairs = some_of(f"{alias} = {name}" for alias, name in aliases.items())
         result.caveats.append(f"Speakers who share most of their clips count as one: {pairs}.")
@@ -59,6 +66,17 @@ def deduplicate(clips: Sequence[Clip]) -> Deduplicated:
             "The extra copies are left out."
         )
     return result
+
+
+def _takes(clips: Sequence[Clip]) -> dict[bytes, bytes]:
+    """One fingerprint for `1.wav` and `1.mp3`. They may differ, so both stay, in one part."""
+    by_name = defaultdict(set)
+    for clip in clips:
+        path = PurePosixPath(clip.path)
+        names = (path.with_suffix("") if path.suffix.lower() in AUDIO_SUFFIXES else path).parts
+        name = tuple(name for name in names if f".{name.lower()}" not in AUDIO_SUFFIXES)
+        by_name[clip.label, name].add(clip.fingerprint)
+    return {each: min(twins) for twins in by_name.values() if len(twins) > 1 for each in twins}
 
 
 def _aliases(clips: Sequence[Clip], identical: Iterable[list[Clip]]) -> dict[str, str]:

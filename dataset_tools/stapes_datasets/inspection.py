@@ -62,7 +62,8 @@ class Inspection(Message):
     window_ms: int
     window_reason: str
     cropped_clips: int = Field(description="Clips whose sound is longer than the window")
-    noise_s: float = Field(description="Background noise, for augmentation")
+    noise_s: float = Field(description="Background noise, which is stored but not trained on")
+    unequal_labels: bool = Field(False, description="See `Dataset.unequal_labels`")
     split: SplitSummary | None = Field(description="None: see `problems`")
     duplicates: list[Duplicate]
     leaks: list[Leak]

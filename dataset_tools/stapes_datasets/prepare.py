@@ -19,10 +19,11 @@ from stapes_datasets.inspection import Inspection, Skipped
 from stapes_datasets.layouts.detect import open_listing
 from stapes_datasets.scan import Clip, decode_files
 from stapes_datasets.survey import no_audio_error, survey
-from stapes_datasets.text import name_key
+from stapes_datasets.text import name_key, some_of
 from stapes_datasets.window import SAMPLES_PER_MS, Pcm, check_window, cut_window
 
 _BATCH_SAMPLES = 4_000_000
+_LABELS_SHOWN = 40
 
 
 def inspect(
@@ -65,6 +66,7 @@ def prepare(
         validation=parts["validation"],
         test=parts.get("test"),
         noise=_store_pcm([noise], noise.shape, blobs) if noise.size else None,
+        unequal_labels=inspection.unequal_labels,
         caveats=inspection.caveats,
     )
     return dataset, inspection
@@ -100,6 +102,13 @@ class LabelledWindows:
                 else:
                     reason = f"the model has no label {entry.label!r}"
                     self.skipped.append(Skipped(path=entry.file.name, reason=reason))
+            if listing.entries and not entries:
+                raise StapesError(
+                    f"{self.source} has none of the model's labels "
+                    f"({some_of(self.known_labels, _LABELS_SHOWN)}). Its own seem to be "
+                    f"{some_of(entry.label for entry in listing.entries)}; "
+                    "if that is wrong, say where they are with --pattern."
+                )
             read = 0
             for start in range(0, len(entries), size):
                 chunk = entries[start : start + size]

@@ -50,10 +50,9 @@ def _make_split(clips: Sequence[Clip], kind: GroupKind, seed: int) -> Split:
         if groups >= GROUPS_FOR_A_TEST_PART:
             sixth = max(3, round(groups / 6))
             if parts := _deal(clips, {"validation": sixth, "test": sixth}, _speaker_of, seed):
-                return Split(parts, kind, f"about a sixth of the {kind}s each validate and test")
+                return Split(parts, kind, f"About a sixth of the {kind}s each validate and test.")
         if parts := _deal(clips, {"validation": _fifth(groups)}, _speaker_of, seed):
-            reason = f"{groups} {kind}s are too few for a test part, so each is held out in turn"
-            return Split(parts, kind, reason)
+            return Split(parts, kind, _in_turn(groups, kind))
     if kind == "clip":
         cause = "No speaker could be told"
     elif groups == 1:
@@ -65,13 +64,13 @@ def _make_split(clips: Sequence[Clip], kind: GroupKind, seed: int) -> Split:
     assert parts, "three clips of each label are enough"
     caveat = f"{cause}, so the split is by clip: accuracy on new voices is likely to be lower."
     return Split(
-        parts, "clip", "a sixth of each label's clips validate and a sixth test", caveats=[caveat]
+        parts, "clip", "A sixth of each label's clips validate and a sixth test.", caveats=[caveat]
     )
 
 
 def _complete_own_split(clips: Sequence[Clip], kind: GroupKind, seed: int) -> Split:
     parts = {name: [c for c in clips if (c.part or "train") == name] for name in PART_NAMES}
-    split = Split(parts, kind, "your own", own=True)
+    split = Split(parts, kind, "Your own.", own=True)
     if kind == "clip":
         split.caveats.append("No speaker could be told, so your split may have voices in common.")
     else:
@@ -88,14 +87,27 @@ def _complete_own_split(clips: Sequence[Clip], kind: GroupKind, seed: int) -> Sp
             continue
         train = parts["train"]
         groups = len({clip.speaker for clip in train})
+        if name == "test" and split.grouped_by != "clip" and all(clip.speaker for clip in clips):
+            everyone = len({clip.speaker for clip in clips})
+            if everyone < GROUPS_FOR_A_TEST_PART:
+                del parts[name]
+                split.reason += f" {_in_turn(everyone, kind)}"
+                break
         carved = kind != "clip" and _deal(train, {name: _fifth(groups)}, _speaker_of, seed)
-        split.reason += f", with the {name} part taken from train by {kind if carved else 'clip'}"
+        split.reason += f" The {name} part is taken from train by {kind if carved else 'clip'}."
         if not carved and kind != "clip":
             split.caveats.append(f"The {name} part has the same {kind}s as training.")
             if name == "test":
                 split.grouped_by = "clip"
         parts |= carved or _deal(train, {name: _fifth(len(train))}, _audio_of, seed) or {}
+    tested = {clip.speaker for clip in parts.get("test", []) if clip.speaker}
+    if split.grouped_by != "clip" and len(tested) == 1:
+        split.caveats.append(f"The test part has only one {kind}, so it says little about others.")
     return split
+
+
+def _in_turn(groups: int, kind: GroupKind) -> str:
+    return f"{groups} {kind}s are too few for a test part, so each is held out in turn."
 
 
 def _leaks(parts: dict[PartName, list[Clip]]) -> list[Leak]:

@@ -14,6 +14,7 @@ from stapes_datasets.duplicates import deduplicate
 from stapes_datasets.files import File
 from stapes_datasets.inspection import Inspection, PartSummary, Skipped, SplitSummary
 from stapes_datasets.layouts.detect import open_listing
+from stapes_datasets.layouts.listing import Entry
 from stapes_datasets.scan import Clip, decode_files, scan
 from stapes_datasets.split import Split, has_own_split, split_clips
 from stapes_datasets.text import some_of, tally
@@ -21,6 +22,7 @@ from stapes_datasets.window import Pcm, check_window, choose_window
 
 MIN_CLIPS_PER_LABEL = 4
 MIN_CLIPS = 12
+MAX_LABEL_RATIO = 2
 MAX_NOISE_S = 1_800
 _GROUP_KINDS: dict[str, GroupKind] = {
     "speakers": "speaker",
@@ -55,20 +57,22 @@ def survey(
     else:
         usable = _settle_nameless(usable, kind, left_out, caveats)
 
-    problems = _problems(clips, usable)
+    problems = _lost_labels(listing.entries, clips, unreadable) or _problems(clips, usable)
     split = None if problems else split_clips(usable, kind, seed)
     if split and (problems := _split_problems(split)):
         split = None
     if split:
         doubt = listing.speakers.doubt if split.grouped_by != "clip" else None
         caveats = [*split.caveats, *filter(None, [doubt]), *caveats]
+    imbalance = _imbalance(usable)
+    caveats += [*listing.caveats, *imbalance, *_uncut(usable)]
     if window_ms is None:
         sample = usable or clips
         window_ms, window_reason = choose_window(
             [clip.extent for clip in sample], [clip.label for clip in sample]
         )
     else:
-        window_reason = "as asked"
+        window_reason = "As asked."
 
     inspection = Inspection(
         name=listing.name,
@@ -84,6 +88,7 @@ def survey(
         window_reason=window_reason,
         cropped_clips=sum(clip.extent.sound_ms > window_ms for clip in usable),
         noise_s=round(len(noise) / STORED_RATE_HZ, 2),
+        unequal_labels=bool(imbalance),
         split=split and _summarise(split, seed),
         duplicates=unique.duplicates,
         leaks=split.leaks if split else [],
@@ -138,6 +143,40 @@ def _read_noise(files: list[File]) -> tuple[Pcm, list[Skipped]]:
     return np.concatenate(pieces), skipped
 
 
+def _imbalance(clips: list[Clip]) -> list[str]:
+    counts = Counter(tally(clip.label for clip in clips)).most_common()
+    if not counts or counts[0][1] <= MAX_LABEL_RATIO * counts[-1][1]:
+        return []
+    (commonest, most), (rarest, fewest) = counts[0], counts[-1]
+    return [
+        f"The labels are unequal: {commonest} has {most} clips and {rarest} has {fewest}. "
+        "So labels are drawn equally in training, and every accuracy in the search is the "
+        "mean over labels."
+    ]
+
+
+def _uncut(clips: list[Clip]) -> list[str]:
+    uncut = sum(clip.extent.seems_uncut for clip in clips)
+    if uncut <= len(clips) / 2:
+        return []
+    return [
+        f"{uncut} of {len(clips)} files hold many sounds or a very long one, and seem to need "
+        "cutting up: each file gives only one clip."
+    ]
+
+
+def _lost_labels(entries: list[Entry], clips: list[Clip], unreadable: list[Skipped]) -> list[str]:
+    found = {clip.label for clip in clips}
+    lost = {entry.file.name: entry.label for entry in entries if entry.label not in found}
+    example = next((item for item in unreadable if item.path in lost), None)
+    if not example:
+        return []
+    return [
+        f"No file of {some_of(lost.values())} is usable ({example.path}: {example.reason}). "
+        "Replace these files, or remove the label."
+    ]
+
+
 def _problems(found: list[Clip], usable: list[Clip]) -> list[str]:
     labels = tally(clip.label for clip in found)
     if len(labels) == 1:
@@ -145,16 +184,16 @@ def _problems(found: list[Clip], usable: list[Clip]) -> list[str]:
             f"There is only one label ({some_of(labels)}), and a classifier needs two. Keep each "
             "label in its own folder, or say where the labels are with --pattern."
         ]
-    counts = Counter(clip.label for clip in usable)
-    note = ""
-    if len(usable) < len(found):
-        note = f" Copies and clips of unknown speakers ({len(found) - len(usable)}) don't count."
+    counts = Counter({clip.fingerprint: clip.label for clip in usable}.values())
+    total, note = counts.total(), ""
+    if total < len(found):
+        note = f" Copies and clips of unknown speakers ({len(found) - total}) don't count."
     if few := [
         f"{name} has {counts[name]}" for name in labels if counts[name] < MIN_CLIPS_PER_LABEL
     ]:
         return [f"Too few clips: each label needs {MIN_CLIPS_PER_LABEL}, but {some_of(few)}.{note}"]
-    if len(usable) < MIN_CLIPS:
-        return [f"Too few clips: there are {len(usable)}, and a search needs {MIN_CLIPS}.{note}"]
+    if total < MIN_CLIPS:
+        return [f"Too few clips: there are {total}, and a search needs {MIN_CLIPS}.{note}"]
     return []
 
 

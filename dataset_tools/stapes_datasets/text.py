@@ -17,7 +17,9 @@ def printable(name: str) -> str:
 
 
 def caseless(text: str) -> str:
-    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+    """Not `casefold`, which makes one word of `Maße` and `Masse`."""
+    lower = unicodedata.normalize("NFKC", text).lower()
+    return unicodedata.normalize("NFKC", lower.replace("ς", "σ"))
 
 
 @lru_cache(maxsize=1 << 16)

@@ -36,6 +36,7 @@ _ALLOWED_MS = range(100, 30_001, 10)
 _KEPT_LENGTH_MS = 1_500
 _SUSTAINED_MS = 2_000
 _COVERED_SHARE = 0.98
+_MANY_BURSTS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,8 @@ class Extent:
     length_ms: float
     start_ms: int
     end_ms: int
+    bursts: int = 1
+    """Sounds with a pause between them."""
 
     @property
     def sound_ms(self) -> int:
@@ -53,6 +56,11 @@ class Extent:
     @property
     def sustained(self) -> bool:
         return self.sound_ms >= max(_SUSTAINED_MS, 0.8 * self.length_ms)
+
+    @property
+    def seems_uncut(self) -> bool:
+        """Whether it holds many takes, or more sound than any chosen window."""
+        return self.bursts >= _MANY_BURSTS or self.sound_ms > _CHOSEN_MS[-1]
 
 
 def find_sound(pcm: Pcm) -> Extent:
@@ -92,16 +100,16 @@ def choose_window(extents: Sequence[Extent], labels: Sequence[str]) -> tuple[int
         and np.quantile(lengths, 0.9) <= 1.1 * usual_ms
     )
     if equal and _CHOSEN_MS[0] <= usual_ms <= _KEPT_LENGTH_MS:
-        return usual_ms, f"the clips are {usual_ms} ms long"
+        return usual_ms, f"The clips are {usual_ms} ms long."
     needed_ms = _longest_sound_ms(extents, labels)
     window_ms = _STEP_MS * math.ceil((needed_ms + _MARGIN_MS) / _STEP_MS)
-    reason = f"nearly every sound lasts at most {needed_ms} ms, and a margin is added"
+    reason = f"Nearly every sound lasts at most {needed_ms} ms, and a margin is added."
     if equal and window_ms >= usual_ms:
-        window_ms, reason = usual_ms, f"the sound fills clips of {usual_ms} ms"
+        window_ms, reason = usual_ms, f"The sound fills clips of {usual_ms} ms."
     if window_ms > _CHOSEN_MS[-1]:
-        return _CHOSEN_MS[-1], "the sounds are longer, so the loudest part of each is used"
+        return _CHOSEN_MS[-1], "The sounds are longer, so the loudest part of each is used."
     if window_ms < _CHOSEN_MS[0]:
-        return _CHOSEN_MS[0], "the sounds are shorter than this, the least that is chosen"
+        return _CHOSEN_MS[0], "The sounds are shorter than this, the least that is chosen."
     return window_ms, reason
 
 
@@ -128,7 +136,9 @@ def _extent(power: NDArray[np.float64], length_ms: float) -> Extent:
     weights = [np.sqrt(power[burst]).sum() for burst in bursts]
     least = _MINOR_SHARE * max(weights)
     kept = [burst for burst, weight in zip(bursts, weights, strict=True) if weight >= least]
-    return Extent(length_ms, int(kept[0][0]) * FRAME_MS, (int(kept[-1][-1]) + 1) * FRAME_MS)
+    return Extent(
+        length_ms, int(kept[0][0]) * FRAME_MS, (int(kept[-1][-1]) + 1) * FRAME_MS, len(kept)
+    )
 
 
 def _loudest_frame(power: NDArray[np.float64], frames: int) -> int:

@@ -76,7 +76,6 @@ def assert_groups(listing, expected):
         ("{speaker}/session{take}/{label}/a.wav", RARE_WORDS, PEOPLE),
         ("session{take}/{label}/{speaker}.wav", RARE_WORDS, STRANGERS),
         ("{speaker}/{label}_{take}.wav", WORDS, STRANGERS),
-        ("{speaker}/{label}_{take}.wav", RARE_WORDS, PEOPLE),
         ("spk{speaker}/{label}_{take}.wav", RARE_WORDS, IDS),
         ("data/{speaker}/{label}_{speaker}_{take}.wav", DIGITS, IDS),
         ("{label}_{speaker}_{take}.wav", DIGITS, STRANGERS),

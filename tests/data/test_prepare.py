@@ -142,7 +142,7 @@ def test_an_own_split_keeps_its_speakers_when_one_file_has_none(tmp_path, blobs)
     dataset, inspection = prepare(folder, blobs)
     assert (dataset.grouped_by, inspection.split.own) == ("speaker", True)
     assert set(index_of(dataset.test, blobs).paths) == {*test, "test/yes/untitled.wav"}
-    assert "no known speaker" in dataset.caveats[0]
+    assert any("no known speaker" in caveat for caveat in dataset.caveats)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -143,3 +144,17 @@ def test_a_copied_speaker_is_the_same_person():
     assert len(result.clips) == 21
     assert {clip.speaker for clip in result.clips} == {"s0", "s1"}
     assert "twin = s0" in result.caveats[0]
+
+
+def test_one_take_in_two_formats_stays_in_one_part():
+    clips = [
+        replace(
+            clip(label, None, take, audio=f"{label}{take}{kind}"), path=f"{label}/{take}.{kind}"
+        )
+        for label in "ab"
+        for take in range(12)
+        for kind in ("wav", "mp3")
+    ]
+    parts = split_clips(deduplicate(clips).clips, "clip", 0).parts.values()
+    takes = [{each.path.partition(".")[0] for each in part} for part in parts]
+    assert sum(map(len, takes)) == len(set().union(*takes)) == 24

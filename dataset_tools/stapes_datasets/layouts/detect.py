@@ -12,12 +12,11 @@ from stapes_datasets.layouts.listing import Listing
 from stapes_datasets.layouts.manifest import (
     MANIFEST_SUFFIXES,
     find_manifests,
-    no_header_error,
-    parse_manifest,
     read_manifests,
 )
 from stapes_datasets.layouts.names import read_names
 from stapes_datasets.layouts.pattern import read_pattern
+from stapes_datasets.layouts.table import no_header_error, parse_manifest
 from stapes_datasets.text import caseless, name_key, printable, usual_spellings
 
 _NOISE_FOLDER = "_background_noise_"

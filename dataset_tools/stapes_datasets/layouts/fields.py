@@ -13,18 +13,22 @@ from stapes_datasets.layouts.vocabulary import (
     COUNTER_TAGS,
     GIVEN_NAMES,
     LABELS,
+    ORIGINALS,
     SPEAKER_TAGS,
+    UNITS,
     WEAK_SPEAKER_TAGS,
 )
 from stapes_datasets.text import name_key, some_of
 
-Kind = Literal["word", "letter", "number", "code", "speaker tag", "counter tag"]
+Kind = Literal["word", "letter", "number", "code", "measure", "speaker tag", "counter tag"]
 
 _DATE = r"(?:19|20)\d\d[-_.]?(?:0[1-9]|1[0-2])[-_.]?(?:0[1-9]|[12]\d|3[01])"
 _LOCAL_DATE = r"[0-3]?\d[-.][0-3]?\d[-.]20\d\d"
 _TIME = r"(?:[-_ T]| at )?[0-2]?\d[-_.:h]?[0-5]\d[-_.:m]?[0-5]\d"
 _TIMESTAMP = re.compile(rf"(?<!\d)(?:{_DATE}|{_LOCAL_DATE})(?:{_TIME})?(?!\d)")
 _SHORT_DATE = re.compile(r"[23]\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])")
+_PART_OF_DATE = re.compile(r"[0-3]\d[-.][0-3]\d(?:[-.]\d\d)?|20\d\d[-._][01]\d")
+_MEASURE = re.compile(rf"(?:snr ?)?-?(?:0|[1-9]\d*)(?:[.,]\d+)? ?(?:{'|'.join(sorted(UNITS))})")
 _COPY_MARK = re.compile(r"(?:\s*\(\d+\)|[-_ ]+\(?copy\)?(?: \d+)?)+$", re.IGNORECASE)
 _SEPARATORS = re.compile(r"[\s_\-.,+#()\[\]–—]+")
 _UUID = re.compile(r"([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-([0-9a-f]{12})", re.IGNORECASE)
@@ -35,8 +39,10 @@ _TAGGED = re.compile(r"(\D+?)[\s_-]?(\d+)")
 @lru_cache(maxsize=1 << 16)
 def kind_of(value: str) -> Kind:
     key = name_key(value)
-    if _TIMESTAMP.fullmatch(value) or _SHORT_DATE.fullmatch(value):
+    if any(date.fullmatch(value) for date in (_TIMESTAMP, _SHORT_DATE, _PART_OF_DATE)):
         return "counter tag"
+    if _MEASURE.fullmatch(key):
+        return "measure"
     if key.isdecimal():
         return "number"
     if tagged := _TAGGED.fullmatch(key):
@@ -60,6 +66,12 @@ class Column:
     is_folder: bool = False
     prefix: str = ""
     """What every name has right before this number, as in `id001`."""
+    within_folder: bool = False
+    """Whether it is a later field of the folders' names, as `2` is in `alice_2/`."""
+
+    @property
+    def in_folders(self) -> bool:
+        return self.is_folder or self.within_folder
 
     @cached_property
     def keys(self) -> list[str | None]:
@@ -107,7 +119,16 @@ class Column:
         """Whether it names sessions, takes or conditions."""
         if self.kind == "speaker tag":
             return False
-        return self.kind == "counter tag" or self.share_in(CONDITIONS, COUNTER_TAGS) > 0.5
+        return (
+            self.kind in ("counter tag", "measure")
+            or self.names_versions
+            or self.share_in(CONDITIONS, COUNTER_TAGS) > 0.5
+        )
+
+    @property
+    def names_versions(self) -> bool:
+        """As `orig` and `pitchshift` do."""
+        return not self.distinct.isdisjoint(ORIGINALS)
 
     @cached_property
     def label_evidence(self) -> int:
@@ -140,7 +161,8 @@ def tokens(stem: str) -> list[str]:
     """The finest fields of a name: `alice01` has two, but `spk_03` and `m01` are one each."""
     result: list[str] = []
     for piece in _separated(stem):
-        parts = [piece] if _HASH.fullmatch(piece) else re.findall(r"\d+|\D+", piece)
+        whole = _HASH.fullmatch(piece) or kind_of(piece) == "measure"
+        parts = [piece] if whole else re.findall(r"\d+|\D+", piece)
         for index, part in enumerate(parts):
             tag = name_key(result[-1]) if result and part.isdecimal() else ""
             glued_letter = index > 0 and len(tag) == 1 and tag.isascii()
@@ -151,7 +173,7 @@ def tokens(stem: str) -> list[str]:
     return result
 
 
-def name_columns(stems: Sequence[str]) -> list[Column]:
+def name_columns(stems: Sequence[str], of: str = "the file names") -> list[Column]:
     """The fields of the names, cut in whichever way suits most of them."""
     stems = [_TIMESTAMP.sub("", _COPY_MARK.sub("", _UUID.sub(r"\1\2", stem))) for stem in stems]
     cutters: list[Callable[[str], list[str]]] = [tokens, _separated]
@@ -167,7 +189,7 @@ def name_columns(stems: Sequence[str]) -> list[Column]:
         if to_beat >= len(stems):
             break
     columns = [
-        Column(f"field {index + 1} of the file names", values)
+        Column(f"field {index + 1} of {of}", values)
         for index, values in enumerate(zip(*_aligned(rows), strict=True))
     ]
     for before, column in pairwise(columns):
@@ -175,6 +197,24 @@ def name_columns(stems: Sequence[str]) -> list[Column]:
         if word and number and len(before.distinct) == 1 and word + number in stems[0]:
             column.prefix = word
     return columns
+
+
+def folder_fields(folders: Column, names: Sequence[str]) -> list[Column]:
+    """The fields of a folder level, as in `alice_day1`. `names` are its values, or part of each."""
+    if any(len(_separated(name)) == 1 and len(tokens(name)) > 2 for name in set(names)):
+        return [folders]  # a code such as `a3f9k`
+    if folders.kind in ("counter tag", "measure"):
+        return [folders]
+    fields = name_columns(names, folders.place)
+    varying = [field for field in fields if len(field.distinct) > 1]
+    if not varying or varying[0].coverage < 0.9 * folders.coverage:
+        return [folders]
+    if len(varying) == 1 and len(varying[0].distinct) == len(folders.distinct):
+        return [folders]
+    for field in varying:
+        field.within_folder = True
+    next((field for field in varying if not field.is_incidental), varying[0]).is_folder = True
+    return varying
 
 
 def _separated(stem: str) -> list[str]:

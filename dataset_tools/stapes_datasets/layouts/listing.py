@@ -19,6 +19,7 @@ class Entry:
 class Speakers:
     kind: SpeakerKind
     reason: str
+    """A sentence."""
     doubt: str | None = None
     """A caveat, where the names allow another reading."""
 
@@ -29,5 +30,6 @@ class Listing:
     entries: list[Entry]
     speakers: Speakers
     skipped: list[Skipped] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
     noise: list[File] = field(default_factory=list)
     name: str = ""

@@ -1,87 +1,42 @@
-"""CSV manifests, as programs write them and as spreadsheets save them."""
+"""Labels, speakers and a split from the rows of a manifest."""
 
-import csv
-import io
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 
 from stapes_core.errors import StapesError
 from stapes_datasets.files import AUDIO_SUFFIXES, File, Tree, walk_folder
-from stapes_datasets.inspection import PartName, Skipped
+from stapes_datasets.inspection import PartName, Skipped, SpeakerKind
 from stapes_datasets.layouts.fields import Column
 from stapes_datasets.layouts.listing import Entry, Listing, Speakers
-from stapes_datasets.layouts.speakers import assign_speakers
+from stapes_datasets.layouts.manifest_doubts import (
+    label_doubts,
+    names_parts,
+    parts_of_rows,
+    refuse_if_folders_disagree,
+    refuse_segments,
+)
+from stapes_datasets.layouts.placing import place
+from stapes_datasets.layouts.speakers import Reading, assign_speakers, fields_beside_labels
+from stapes_datasets.layouts.table import Manifest, mentions_clips, no_header_error, parse_manifest
 from stapes_datasets.layouts.vocabulary import part_named
-from stapes_datasets.text import caseless, printable
+from stapes_datasets.text import caseless, name_key, some_of
 
 MANIFEST_SUFFIXES = (".csv", ".tsv")
-_HEADER_WITHIN_ROWS = 20
-_DELIMITERS = ",;\t|"
-_BLANKS = {"", "n/a", "#n/a", "-"}
 _NO_SPEAKER = {"na", "nan", "null", "none", "unknown", "?"}
-
-# Without case, spaces or punctuation, and the better name first: ESC-50 has category and target.
-_HEADINGS = {
-    "path": "path filepath audiopath audiofilepath wavpath relativepath filename file audiofile "
-    "wavfilename wavfile slicefilename fname audio wav clip",
-    "label": "label labelname class classname category keyword word command intent labels target "
-    "classid labelid digit transcription transcript text sentence",
-    "speaker": "speaker speakerid speakername spk spkid clientid talker voice person subject "
-    "subjectid participant participantid user userid actor",
-    "recording": "recordingid sourceid srcfile sourcefile fsid recording source group groupid",
-    "split": "split subset partition set part usage fold",
-}
-
-
-@dataclass
-class Manifest:
-    file: File
-    columns: dict[str, int]
-    headings: list[str]
-    rows: list[tuple[int, list[str]]]
-    """With their line numbers."""
-
-    def cell(self, row: list[str], role: str) -> str:
-        index = self.columns.get(role, len(row))
-        value = printable(row[index]).strip() if index < len(row) else ""
-        return "" if value.lower() in _BLANKS else re.sub(r"^(\d+)\.0+$", r"\1", value)
-
-
-def parse_manifest(file: File) -> Manifest | None:
-    """None unless some row near the top has headings for the path and the label."""
-    text = file.read_text()
-    try:
-        for delimiter in _DELIMITERS:
-            rows = _rows(text, delimiter)
-            for _, header in islice(rows, _HEADER_WITHIN_ROWS):
-                columns = _columns(header)
-                if "path" in columns and "label" in columns:
-                    manifest = Manifest(file, columns, header, [r for r in rows if r[1] != header])
-                    _check_rows(manifest)
-                    return manifest
-    except csv.Error as error:
-        raise StapesError(f"{file.name} is not valid CSV: {error}.") from error
-    return None
-
-
-def no_header_error(file: File) -> StapesError:
-    return StapesError(
-        f"{file.name} has no header row with columns for the path and the label, "
-        "such as path,label,speaker."
-    )
+_LEAST_GROUPS = 3
+_REMEDY = "A column named 'speaker' settles it."
 
 
 def find_manifests(tree: Tree) -> list[Manifest]:
     """One manifest, or one for each part of a split (`train.csv`, `test.csv`), or none."""
     tables = [file for file in tree.files if file.name.lower().endswith(MANIFEST_SUFFIXES)]
     stems = {caseless(file.stem) for file in tree.files if file.is_audio}
-    about_clips = [file for file in tables if _mentions_clips(file, stems)]
+    about_clips = [file for file in tables if mentions_clips(file, stems)]
     manifests = [manifest for file in about_clips if (manifest := parse_manifest(file))]
     folders = {tuple(file.folders) for file in tree.files if file.is_audio}
     if about_clips and not manifests and len(folders) == 1:  # it may be all that holds the labels
@@ -96,36 +51,15 @@ def find_manifests(tree: Tree) -> list[Manifest]:
     return manifests
 
 
-def _mentions_clips(file: File, stems: set[str]) -> bool:
-    """Works on bytes, so that a manifest in another encoding is refused and not overlooked."""
-    try:
-        with file.open() as opened:
-            head = caseless(opened.read(1 << 16).replace(b"\0", b"").decode(errors="replace"))
-    except OSError as error:
-        raise StapesError(f"Cannot read {file.name}: {error.strerror}.") from error
-    if any(suffix in head for suffix in AUDIO_SUFFIXES):
-        return True
-    rows = [re.split(r'\s*[,;\t|"]\s*', line) for line in head.splitlines()]
-    has_header = any({"path", "label"} <= set(_columns(row)) for row in rows[:_HEADER_WITHIN_ROWS])
-    return has_header and any(cell.rpartition("/")[2] in stems for row in rows for cell in row)
-
-
-def _check_rows(manifest: Manifest) -> None:
-    """A stray quote or separator would silently swallow rows or shift their cells."""
-    for line, row in manifest.rows:
-        where = f"On line {line} of {manifest.file.name}"
-        if any("\n" in manifest.cell(row, role) for role in manifest.columns):
-            raise StapesError(f"{where}, a cell runs over several lines. Is a quote left open?")
-        if any(cell.strip() for cell in row[len(manifest.headings) :]):
-            raise StapesError(f"{where}, there are more cells than headings.")
-
-
 def read_manifests(manifests: Sequence[Manifest], tree: Tree, *, walked: bool) -> Listing:
     """`walked` is false for a manifest that was named directly, whose tree lists no files."""
     finder = _Finder(tree, walked)
     entries, skipped = [], []
+    role = next((r for r in ("speaker", "recording") if r in manifests[0].columns), "group")
     for manifest in manifests:
-        for line, row in manifest.rows:
+        refuse_segments(manifest)
+        whole_part = _part_of(manifest) if len(manifests) > 1 else None
+        for (line, row), part in zip(manifest.rows, parts_of_rows(manifest), strict=True):
             path, label = manifest.cell(row, "path"), manifest.cell(row, "label")
             where = f"line {line} of {manifest.file.name}"
             if not path:
@@ -135,62 +69,58 @@ def read_manifests(manifests: Sequence[Manifest], tree: Tree, *, walked: bool) -
             elif not label:
                 skipped.append(Skipped(path=file.name, reason=f"no label ({where})"))
             else:
-                speaker = manifest.cell(
-                    row, "speaker" if "speaker" in manifest.columns else "recording"
-                )
-                entry = Entry(
-                    file, label, None if speaker.lower() in _NO_SPEAKER else speaker or None
-                )
-                entry.part = _part_of(manifest) if len(manifests) > 1 else None
-                split = manifest.cell(row, "split")
-                entry.part = part_named(split) or entry.part
-                if split and not entry.part and not re.fullmatch(r"(?i)(fold)?\W?\d+", split):
-                    raise StapesError(f"On {where}, {split!r} is not train, val or test.")
-                entries.append(entry)
+                speaker = manifest.cell(row, role)
+                known = speaker and speaker.lower() not in _NO_SPEAKER
+                entries.append(Entry(file, label, speaker if known else None, part or whole_part))
     mentioned = {entry.file.name for entry in entries} | {item.path for item in skipped}
-    skipped += [
-        Skipped(path=file.name, reason="not in the manifest")
-        for file in tree.files
-        if file.is_audio and file.name not in mentioned
-    ]
+    clips = [file for file in tree.files if file.is_audio]
+    unlisted = [file for file in clips if file.name not in mentioned]
+    skipped += [Skipped(path=file.name, reason="not in the manifest") for file in unlisted]
     entries.sort(key=lambda entry: entry.file.name)
     names = ", ".join(manifest.file.name for manifest in manifests)
-    return Listing(f"the manifest {names}", entries, _speakers(manifests[0], entries), skipped)
+    if walked:
+        refuse_if_folders_disagree(names, entries, clips)
+    caveats = label_doubts(manifests[0])
+    if len(unlisted) > len(entries):
+        caveats.append(f"Most of the audio files ({len(unlisted)}) are not in {names}.")
+    found = {name_key(entry.label) for entry in entries} | {""}
+    if lost := [a for m in manifests for a in set(m.cells("label")) if name_key(a) not in found]:
+        caveats.append(f"Labels left out, as none of their files was found: {some_of(lost)}.")
+    speakers = _speakers(manifests[0], role, entries, caveats)
+    return Listing(f"the manifest {names}", entries, speakers, skipped, caveats)
 
 
-def _speakers(manifest: Manifest, entries: list[Entry]) -> Speakers:
+def _speakers(manifest: Manifest, role: str, entries: list[Entry], caveats: list[str]) -> Speakers:
+    """From the column of that role or else from the paths, which may hold a split as well."""
     if not entries:
-        return Speakers("unknown", "there are no clips")
+        return Speakers("unknown", "There are no clips.")
+    placed = place(entry.file for entry in entries)
+    if not any(entry.part for entry in entries):
+        for entry, item in zip(entries, placed, strict=True):
+            entry.part = None if part_named(entry.label) else item.part
     if any(entry.speaker for entry in entries):
-        role = "speaker" if "speaker" in manifest.columns else "recording"
-        heading = manifest.headings[manifest.columns[role]].strip()
-        return Speakers(
-            "speakers" if role == "speaker" else "recordings", f"the column {heading!r}"
-        )
-    folders = [[n for n in entry.file.folders if not part_named(n)][::-1] for entry in entries]
+        column = Column(f"the column {manifest.heading(role)!r}", [e.speaker for e in entries])
+        kind: SpeakerKind = "speakers" if role == "speaker" else "recordings"
+        speakers = Speakers(kind, f"Read from {column.place}.")
+        if role != "group":
+            return speakers
+        # A vague heading may as well be over `web` and `mic`, or `train` and `test`.
+        if not names_parts(list(column.distinct)):
+            if len(column.distinct) >= _LEAST_GROUPS and not column.is_incidental:
+                speakers.doubt = Reading(speakers, column).doubt(_REMEDY)
+                return speakers
+            caveats.append(f"Speakers were not read from {column.description}. {_REMEDY}")
+        for entry in entries:
+            entry.speaker = None
     levels = [
-        Column("the folder names", [names[level] for names in folders], is_folder=True)
-        for level in range(min(map(len, folders)))
+        Column("the folder names", [item.folders[-1 - up] for item in placed], is_folder=True)
+        for up in range(min(len(item.folders) for item in placed))
     ]
-    return assign_speakers(entries, [level for level in levels if len(level.distinct) > 1])
-
-
-def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    line = 1
-    for row in reader:
-        if any(cell.strip() for cell in row):
-            yield line, row
-        line = reader.line_num + 1
-
-
-def _columns(row: list[str]) -> dict[str, int]:
-    cells = [re.sub(r"[\W_]", "", caseless(cell)) for cell in row]
-    columns = {}
-    for role, headings in _HEADINGS.items():
-        if found := next((heading for heading in headings.split() if heading in cells), None):
-            columns[role] = cells.index(found)
-    return columns
+    fields = fields_beside_labels([item.stem for item in placed], entries)
+    reading = assign_speakers(entries, [c for c in levels if len(c.distinct) > 1], fields)
+    if reading.is_guess:
+        reading.speakers.doubt = reading.doubt(_REMEDY)
+    return reading.speakers
 
 
 def _part_of(manifest: Manifest) -> PartName | None:

@@ -1,41 +1,36 @@
 """Labels, speakers and a user's split from the folders and file names alone."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from itertools import groupby
 
 from stapes_core.errors import StapesError
 from stapes_datasets.files import File
-from stapes_datasets.inspection import PartName, Skipped
-from stapes_datasets.layouts.fields import Column, name_columns
+from stapes_datasets.inspection import Skipped
+from stapes_datasets.layouts.advice import clearest_row, pattern_option
+from stapes_datasets.layouts.fields import Column, folder_fields, name_columns
 from stapes_datasets.layouts.listing import Entry, Listing, Speakers
-from stapes_datasets.layouts.speakers import assign_speakers
+from stapes_datasets.layouts.placing import STRAYS, Placed, lift_second_sets, place, usual_depth
+from stapes_datasets.layouts.speakers import Reading, assign_speakers, fields_beside_labels
 from stapes_datasets.layouts.vocabulary import GIVEN_NAMES, LABELS, SPEAKER_TAGS, part_named
-from stapes_datasets.text import name_key
+from stapes_datasets.text import name_key, some_of
 
 _SPOKEN_100_FOLDER = re.compile(r"(\w+) numbers")
 _SPOKEN_100_LANGUAGES = {"english", "german", "french", "mandarin"}
-_STRAYS = 3
-
-
-@dataclass
-class Placed:
-    """A file with its folders, less the one that names its part of the split."""
-
-    file: File
-    folders: list[str]
-    part: PartName | None = None
 
 
 def read_names(files: Sequence[File], root_name: str, known_labels: Sequence[str]) -> Listing:
     if listing := _read_spoken_100(files, root_name):
         return listing
-    placed = take_split_folders(files)
+    placed = place(files)
+    second_sets = lift_second_sets(placed)
     prefix, depth = _wrappers([item for item in placed if item.part != "test"] or placed)
     inside = [item for item in placed if _keys(item.folders[: len(prefix)]) == _keys(prefix)]
     levels = [_folder_column(inside, level) for level in range(len(prefix), depth)]
-    fields = name_columns([item.file.stem for item in inside])
+    fields = name_columns([item.stem for item in inside])
     known = frozenset(map(name_key, known_labels))
     only_label = prefix[-1] if prefix else root_name
     labels = _choose_labels(levels, fields, known, only_label, inside)
@@ -43,47 +38,83 @@ def read_names(files: Sequence[File], root_name: str, known_labels: Sequence[str
     kept = [index for index, label in enumerate(labels.values) if label]
     entries = [Entry(inside[i].file, labels.values[i] or "", part=inside[i].part) for i in kept]
 
+    def narrowed(column: Column) -> Column:
+        return replace(column, values=[column.values[index] for index in kept])
+
     def others(columns: list[Column]) -> list[Column]:
-        narrowed = (
-            Column(column.place, [column.values[index] for index in kept], column.is_folder)
+        rest = (
+            narrowed(column)
             for column in columns
             if not column.determines(labels) or len(column.distinct) > len(labels.distinct)
         )
-        return [column for column in narrowed if column.distinct]
+        return [column for column in rest if column.distinct]
 
-    speakers = assign_speakers(
-        entries, others(levels), None if labels.is_folder else others(fields)
+    items = [inside[index] for index in kept]
+    if labels.is_folder:
+        fields = fields_beside_labels([item.stem for item in items], entries)
+    reading = assign_speakers(
+        entries, others(levels), fields if labels.is_folder else others(fields)
     )
+    settled = bool(labels.distinct & known) or len(labels.distinct) < 2
+    caveats = [] if settled else _label_doubts(narrowed(labels), reading, items)
+    if reading.is_guess:
+        reading.speakers.doubt = reading.doubt(_speaker_remedy(narrowed(labels), reading, items))
+    if second_sets:
+        caveats.append(
+            f"The folders in {some_of(second_sets)} are named like those outside, and were added "
+            "to them. Move out what should not be used."
+        )
     labelled = {entry.file for entry in entries}
     reason = "outside the label folders" if labels.is_folder else "not named like the other files"
     skipped = [Skipped(path=file.name, reason=reason) for file in files if file not in labelled]
     layout = "a folder for each label" if labels.is_folder else f"labels in {labels.place}"
-    return Listing(layout, entries, speakers, skipped)
+    return Listing(layout, entries, reading.speakers, skipped, caveats)
 
 
-def take_split_folders(files: Sequence[File]) -> list[Placed]:
-    """Finds a level of train, validation and test folders. One label named `test` is not one."""
-    placed = [Placed(file, file.folders) for file in files]
-    for level in range(max(len(item.folders) for item in placed)):
-        deep = [item for item in placed if len(item.folders) > level]
-        parts = {name: part_named(name) for name in {item.folders[level] for item in deep}}
-        in_parts = [item for item in deep if parts[item.folders[level]]]
-        if len(in_parts) >= 0.8 * len(placed) and len(set(parts.values()) - {None}) > 1:
-            for item in in_parts:
-                item.part = parts[item.folders.pop(level)]
-            break
-    return placed
+def _speaker_remedy(labels: Column, reading: Reading, placed: list[Placed]) -> str:
+    assert reading.column
+    confirm = pattern_option(placed, label=labels, speaker=reading.column)
+    if reading.rival:
+        other = pattern_option(placed, label=labels, speaker=reading.rival)
+        return f"Say so with {other}, or confirm the guess with {confirm}."
+    return (
+        f"Say so with {pattern_option(placed, label=labels)}, or confirm the guess with {confirm}."
+    )
+
+
+def _label_doubts(labels: Column, reading: Reading, placed: list[Placed]) -> list[str]:
+    """Caveats for labels that could be read in another way."""
+    guess = f"Labels were guessed from {labels.description}."
+    speakers = reading.column if reading.speakers.kind == "speakers" else None
+    if labels.is_folder and (not speakers or reading.is_guess):  # as in `alice_yes/1.wav`
+        fields = folder_fields(labels, [value or "" for value in labels.values])
+        if len(fields) == 2 and not any(field.determines(labels) for field in fields):
+            person, word = sorted(fields, key=lambda field: field.label_evidence)
+            if person.label_evidence <= -2 or (person.label_evidence <= 0 < word.label_evidence):
+                option = pattern_option(placed, label=word, speaker=person)
+                return [f"{guess} If they name the speakers too, give {option}."]
+    if parts := [name for name in labels.distinct if part_named(name) in ("validation", "test")]:
+        return [
+            f"{guess} If {some_of(parts)} is a part of your split, give it a folder for each label."
+        ]
+    if not speakers or labels.label_evidence >= 2:
+        return []
+    swapped = pattern_option(placed, label=speakers, speaker=labels)
+    # A given name is a common wake word, so it doesn't prove that the labels come second.
+    names_first = speakers.share_in(GIVEN_NAMES) > 0 and swapped.find("{l") < swapped.find("{s")
+    if reading.is_guess or (names_first and labels.label_evidence <= 0):
+        return [f"{guess} If these are the speakers, give {swapped}."]
+    return []
 
 
 def _wrappers(placed: list[Placed]) -> tuple[list[str], int]:
     """The folders that hold everything but a few strays, and how deep most files lie."""
-    depths = Counter(len(item.folders) for item in placed)
-    depth = max(depths, key=lambda depth: (depths[depth], depth))
+    depth = usual_depth(placed)
     regular = [item.folders for item in placed if len(item.folders) >= depth]
     for level in range(depth):
         beside = Counter(name_key(i.folders[level]) for i in placed if len(i.folders) > level)
         beside.pop(name_key(regular[0][level]))
-        if len({name_key(folders[level]) for folders in regular}) > 1 or beside.total() > _STRAYS:
+        if len({name_key(folders[level]) for folders in regular}) > 1 or beside.total() > STRAYS:
             return regular[0][:level], depth
     return regular[0][:depth], depth
 
@@ -114,7 +145,7 @@ def _read_spoken_100(files: Sequence[File], root_name: str) -> Listing | None:
     most_evidence = 0 if languages <= _SPOKEN_100_LANGUAGES else -2
     if folders.label_evidence > most_evidence or all(map(str.isdecimal, folders.distinct)):
         return None
-    speakers = Speakers("speakers", "the folders within each language")
+    speakers = Speakers("speakers", "Read from the folders within each language.")
     return Listing("SpokeN-100: the file's name is its label", entries, speakers, skipped)
 
 
@@ -144,7 +175,12 @@ def _choose_labels(
     if levels:
         folders = (telling or levels)[-1]
         in_names = _labels_in_names(folders, content, fields)
-        return _choose_among(in_names, placed) if in_names else folders
+        if not in_names:
+            return folders
+        labels = _choose_among(in_names, placed)
+        if labels.label_evidence <= 0 and folders.share_in(GIVEN_NAMES) >= 0.5:
+            raise _ambiguous([folders, labels], placed)  # `max/tendai_1` or `alice/lumos_1`
+        return labels
     # In `yes/alice_1.wav` or `yes_alice_1.wav`, with no `no`, the speakers are not the labels.
     evidence = max((field.label_evidence for field in content), default=-2)
     named = [c for c in (*whole, *constant) if c.distinct and c.distinct <= LABELS]
@@ -194,19 +230,18 @@ def _choose_among(columns: list[Column], placed: list[Placed]) -> Column:
     """The labels, among several fields or several folder levels."""
     if len(columns) == 1:
         return columns[0]
-    if not columns[0].is_folder:
-        words = [c for c in columns if c.kind == "word" and c.label_evidence >= 0]
-        has_speaker = any(column.label_evidence <= -2 for column in columns)
-        if len(words) > 1 and (has_speaker or all(word.label_evidence > 0 for word in words)):
-            rows = zip(*(word.values for word in words), strict=True)
-            phrases = [" ".join(filter(None, row)) or None for row in rows]
-            return Column("the words of the file names", phrases)
-        if len(words) > 2:
-            raise _ambiguous(words, placed)
+    if not columns[0].is_folder and (phrase := _label_words(columns, placed)):
+        return phrase
     best, second = sorted(columns, key=lambda column: -column.label_evidence)[:2]
-    if best.label_evidence > second.label_evidence and (
-        best.label_evidence > 0 or second.label_evidence <= -2 or best.kind == "word"
-    ):
+    if best.kind == "number" and second.kind == "word" and second.label_evidence == 0:
+        # People are numbered from 0 too. All ten digits, or FSDD's order, make it a fair guess.
+        leads = best is columns[0] and not best.is_folder
+        decided = best.label_evidence > 0 and (leads or best.numbers[:10] == list(range(10)))
+    else:
+        decided = best.label_evidence > second.label_evidence and (
+            best.label_evidence > 0 or second.label_evidence <= -2 or best.kind == "word"
+        )
+    if decided:
         return best
     first = columns[0]
     if all(c.determines(first) and len(c.distinct) > len(first.distinct) for c in columns[1:]):
@@ -214,31 +249,50 @@ def _choose_among(columns: list[Column], placed: list[Placed]) -> Column:
     raise _ambiguous([column for column in columns if column in (best, second)], placed)
 
 
+def _label_words(fields: list[Column], placed: list[Placed]) -> Column | None:
+    """The labels, where several fields hold words: a phrase, or a word beside a surname."""
+    people = [field for field in fields if field.label_evidence <= -2]
+    words = [field for field in fields if field.kind == "word" and field.label_evidence >= 0]
+    if len(words) < 2:
+        return None
+    if not people and not all(word.label_evidence > 0 for word in words):
+        if len(words) > 2:
+            raise _ambiguous(words, placed)
+        return None
+    surnames = [w for w in words if any(w.determines(p) or p.determines(w) for p in people)]
+    words = [w for w in words if w.label_evidence > 0 or w not in surnames] or words
+    runs = [list(run) for is_word, run in groupby(fields, words.__contains__) if is_word]
+    familiar = [run for run in runs if any(word.label_evidence > 0 for word in run)]
+    run, *rivals = familiar or runs
+    phrase = _joined(run)
+    if rivals:
+        raise _which_label([phrase, _joined(rivals[0])], people, placed)
+    every_pairing = len(phrase.distinct) == math.prod(len(word.distinct) for word in run)
+    if len(run) > 1 and every_pairing and not all(word.label_evidence > 0 for word in run):
+        likeliest = max(run, key=lambda word: word.label_evidence)  # `yes_pixel` or `fan_faster`
+        raise _which_label([likeliest, phrase], people, placed)
+    return phrase
+
+
+def _joined(words: list[Column]) -> Column:
+    if len(words) == 1:
+        return words[0]
+    rows = zip(*(word.values for word in words), strict=True)
+    return Column("the words of the file names", [" ".join(filter(None, r)) or None for r in rows])
+
+
 def _ambiguous(columns: list[Column], placed: list[Placed]) -> StapesError:
-    first, second = columns[0], columns[-1]
-    pairs = list(zip(first.values, second.values, strict=True))
-    row = max(range(len(pairs)), key=lambda index: (all(pairs[index]), len(set(pairs[index]))))
-    file = placed[row].file
+    """Either end could be the label, and the other then the speaker."""
+    return _which_label([columns[0], columns[-1]], [], placed)
 
-    def pattern(roles: tuple[str, str]) -> str:
-        rest = file.name.rpartition("/")[0] + "/" if first.is_folder else file.stem
-        result = ""
-        for column, role in zip((first, second), roles, strict=True):
-            value = r"[\W_]*".join(map(re.escape, (column.values[row] or "").split()))
-            edge = "[^/]" if first.is_folder else r"[^\W_]"
-            match = re.search(rf"(?<!{edge}){value}(?!{edge})", rest) or re.search(value, rest)
-            start, end = match.span() if match else (0, 0)
-            result += _wildcards(rest[:start]) + f"{{{role}}}"
-            rest = rest[end:]
-        result += _wildcards(rest)
-        return re.sub(r"^(\*/)+", "", result) + "*" if first.is_folder else result
 
-    return StapesError(
-        f"In {file.name}, the label could be {first.values[row]!r} or {second.values[row]!r}. "
-        f"Say which with --pattern '{pattern(('label', 'speaker'))}' "
-        f"or --pattern '{pattern(('speaker', 'label'))}'."
+def _which_label(pair: list[Column], people: list[Column], placed: list[Placed]) -> StapesError:
+    row = clearest_row(placed, pair)
+    first, second = (
+        pattern_option(placed, label=label, speaker=people[0] if people else other)
+        for label, other in (pair, pair[::-1])
     )
-
-
-def _wildcards(text: str) -> str:
-    return re.sub(r"[^/]+" if "/" in text else r"[^\s_.-]+", "*", text)
+    return StapesError(
+        f"In {placed[row].file.name}, the label could be {pair[0].values[row]!r} or "
+        f"{pair[1].values[row]!r}. Say which with {first} or {second}."
+    )

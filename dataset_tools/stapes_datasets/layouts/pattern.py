@@ -8,7 +8,7 @@ from stapes_core.errors import StapesError
 from stapes_datasets.files import AUDIO_SUFFIXES, File
 from stapes_datasets.inspection import Skipped
 from stapes_datasets.layouts.listing import Entry, Listing, Speakers
-from stapes_datasets.layouts.names import take_split_folders
+from stapes_datasets.layouts.placing import place
 from stapes_datasets.layouts.vocabulary import SPEAKER_TAGS, part_named
 from stapes_datasets.text import printable
 
@@ -33,11 +33,14 @@ def _count_names(listing: Listing) -> int:
 def _read(files: Sequence[File], pattern: str, levels: list[re.Pattern[str]]) -> Listing:
     roles = {role for level in levels for role in level.groupindex}
     entries, skipped = [], []
-    for item in take_split_folders(files):
+    for item in place(files):
         file = item.file
-        found = _match(levels, [*file.folders, file.stem]) or _match(
-            levels, [*item.folders, file.stem]
+        whole, unsplit = (
+            _match(levels, [*path, file.stem]) for path in (file.folders, item.folders)
         )
+        # The pattern may leave out the split's folder, as `{label}/*` does for `yes/test/1.wav`.
+        took_part = whole and any(part_named(whole[role]) for role in whole if role != "split")
+        found = (unsplit or whole) if took_part else (whole or unsplit)
         if not found:
             skipped.append(Skipped(path=file.name, reason="it does not match the pattern"))
             continue
@@ -49,9 +52,11 @@ def _read(files: Sequence[File], pattern: str, levels: list[re.Pattern[str]]) ->
     if not entries:
         raise StapesError(f"No file matches the pattern {pattern!r}. One is {files[0].name}.")
     if "speaker" in roles or "recording" in roles:
-        speakers = Speakers("speakers" if "speaker" in roles else "recordings", "the pattern")
+        speakers = Speakers(
+            "speakers" if "speaker" in roles else "recordings", "Read by the pattern."
+        )
     else:
-        speakers = Speakers("unknown", "the pattern has no {speaker}")
+        speakers = Speakers("unknown", "The pattern has no {speaker}.")
     return Listing(f"the pattern {printable(pattern)}", entries, speakers, skipped)
 
 

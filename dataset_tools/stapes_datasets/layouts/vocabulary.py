@@ -1,5 +1,7 @@
 """Words that hint at what a folder or a part of a file name means. All are `name_key`s."""
 
+from functools import lru_cache
+
 from stapes_datasets.inspection import PartName
 from stapes_datasets.text import name_key
 
@@ -15,6 +17,7 @@ _PARTS: dict[PartName, frozenset[str]] = {
 }
 
 
+@lru_cache(maxsize=1 << 16)
 def part_named(name: str) -> PartName | None:
     """Understands `Train`, `val_set`, `test data` and the like."""
     key = name_key(name)
@@ -42,6 +45,12 @@ COUNTER_TAGS = _words("""
 
 VARIANT_TAGS = _words("seg segment chunk part aug snr speed pitch mic ch channel tr")
 """Followed by a number, these count the pieces or versions of one recording."""
+
+UNITS = _words("db dba hz khz k kbps bit bits mm cm m ft ms sec deg pct bpm")
+"""After a number, these make it a measure of how a take was made."""
+
+ORIGINALS = _words("orig original raw unprocessed unmodified")
+"""Whatever takes the place of one of these in other names is a version of the same take."""
 
 CONDITIONS = _words("""
     m f male female man woman men women adult child kid kids young old
@@ -73,6 +82,7 @@ LABELS = _words("""
     sim não sì destra sinistra tak nie evet hayır nee ναι όχι כן לא
     ноль один два три четыре пять да нет стоп вперёд вперед назад влево вправо вверх вниз так ні
     零 一 二 三 四 五 六 七 八 九 十 是 否 不 不是 上 下 左 右 开 关 停 停止 打开 关闭 开灯 关灯
+    你好 再见 谢谢
     はい いいえ 네 예 아니요 아니오 हाँ हां नहीं
     نعم لا صفر واحد اثنان ثلاثة يمين يسار أعلى أسفل توقف قف افتح أغلق
 """)
