@@ -113,8 +113,6 @@ def test_other_fields_split_neither_a_person_nor_a_label(tmp_path, template, val
         names("{label}_{speaker}_{take}.wav", RARE_WORDS, "0123"),
         crossed("{speaker}_{label}_X_{take}.wav", ("pixel", "galaxy")),
         crossed("{label}_{speaker}_X_{take}.wav", ("pixel", "galaxy"), RARE_WORDS),
-        names("{speaker}_{label}_{take}.wav", ("fan_up", "tv_up"))
-        | names("{speaker}_{label}_{take}.wav", ("fan_faster", "tv_faster")),
     ],
 )
 def test_one_of_the_patterns_in_a_refusal_is_right(tmp_path, expected):

@@ -132,3 +132,77 @@ def test_a_manifest_in_a_zip_cannot_reach_outside_it(folder, tmp_path):
         archive.writestr("inside.wav", b"")
         archive.writestr("m.csv", f"path,label\n{outside},a\nset/audio/é2.wav,a\ninside.wav,b\n")
     assert list(read(tmp_path / "a.zip")[0]) == ["inside.wav"]
+
+
+def parts(source):
+    return {(CLIPS[entry.file.name][1], entry.part) for entry in read(source)[1].entries}
+
+
+@pytest.mark.parametrize(
+    ("heading", "ann", "bo", "expected"),
+    [
+        ("group", "train", "test", ("train", "test")),
+        ("purpose", "train", "val", ("train", "validation")),
+        ("is_valid", "False", "True", (None, "validation")),
+        ("is_train", "1", "0", ("train", "test")),
+        ("fold", "1", "2", (None, None)),
+    ],
+)
+def test_a_split_under_another_heading(folder, heading, ann, bo, expected):
+    text = table(f"path,label,{heading}", '{path},"{label}",{speaker}!')
+    (folder / "m.csv").write_text(text.replace("ann!", ann).replace("bo!", bo))
+    assert parts(folder) == set(zip(("ann", "bo"), expected, strict=True))
+    assert read(folder)[1].speakers.kind == "unknown"
+
+
+def test_a_split_in_the_paths_of_a_manifest(tmp_path):
+    clips = names("train/{count}.wav") | names("test/{count}.wav")
+    (touch_set(tmp_path, clips) / "m.csv").write_text(table("path,label", "{path},{label}", clips))
+    assert all(entry.file.folders == [entry.part] for entry in read(tmp_path)[1].entries)
+
+
+def test_a_split_of_zeros_and_ones_is_refused(folder):
+    text = table("path,label,split", '{path},"{label}",{speaker}!')
+    (folder / "m.csv").write_text(text.replace("ann!", "0").replace("bo!", "1"))
+    with pytest.raises(StapesError, match="holds 0, 1, which doesn't say which part"):
+        read(folder)
+
+
+@pytest.mark.parametrize(
+    ("sources", "kind"), [(("web", "mic"), "unknown"), (("tape", "reel", "disc"), "recordings")]
+)
+def test_a_vague_column_is_a_guess_at_best(tmp_path, sources, kind):
+    clips = names("audio/{count}.wav", speakers=sources)
+    (touch_set(tmp_path, clips) / "m.csv").write_text(table("path,label,source", clips=clips))
+    listing = read(tmp_path)[1]
+    assert listing.speakers.kind == kind
+    assert "'source'" in (listing.speakers.doubt or listing.caveats[0])
+
+
+def test_segments_are_refused_unless_they_say_where_a_clip_came_from(folder):
+    row = '{path},"{label}",0.5,1.5,{speaker}'
+    (folder / "m.csv").write_text(table("path,label,start,end,fsID", row))
+    assert read(folder)[0] == CLIPS
+    (folder / "m.csv").write_text(table("path,label,start,end,speaker", row))
+    with pytest.raises(StapesError, match="Cut the files up"):
+        read(folder)
+
+
+def test_a_table_that_disagrees_with_label_folders_is_used_only_if_named(tmp_path):
+    clips = names("{label}/{speaker}_{take}.wav")
+    results = touch_set(tmp_path, clips) / "results.csv"
+    results.write_text(table(clips=clips))
+    assert read(tmp_path)[0] == clips
+    clips["yes/bob_1.wav"] = ("no", "bob")
+    results.write_text(table(clips=clips))
+    with pytest.raises(StapesError, match=r"disagrees .* yes/bob_1\.wav as 'no'"):
+        read(tmp_path)
+    assert read(results)[0] == clips
+
+
+def test_a_lost_label_and_a_second_label_column_are_caveats(folder):
+    text = table("path,category,word", '{path},"{label}",{speaker}') + "gone.wav,tal vez,bo\n"
+    (folder / "m.csv").write_text(text)
+    second_column, lost = read(folder)[1].caveats
+    assert "'word'" in second_column
+    assert "tal vez" in lost

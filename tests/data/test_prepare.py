@@ -143,6 +143,40 @@ def test_an_own_split_keeps_its_speakers_when_one_file_has_none(tmp_path, blobs)
     assert (dataset.grouped_by, inspection.split.own) == ("speaker", True)
     assert set(index_of(dataset.test, blobs).paths) == {*test, "test/yes/untitled.wav"}
     assert any("no known speaker" in caveat for caveat in dataset.caveats)
+    assert "only one speaker" in dataset.caveats[0]
+
+
+def test_a_label_with_no_usable_file_is_a_problem(folder):
+    write_wav(folder / "silence/spk1_1.wav", np.zeros(8_000))
+    (problem,) = inspect(folder).problems
+    assert "No file of silence is usable (silence/spk1_1.wav: every sample is zero)" in problem
+
+
+@pytest.mark.parametrize(("common", "unequal"), [(12, False), (13, True)])
+def test_unequal_labels(tmp_path, blobs, common, unequal):
+    paths = [f"wake/{n}.wav" for n in range(6)] + [f"other/{n}.wav" for n in range(common)]
+    dataset, _ = prepare(write_set(tmp_path / "set", paths), blobs)
+    assert dataset.unequal_labels == unequal
+    assert any("other has 13 clips and wake has 6" in text for text in dataset.caveats) == unequal
+
+
+@pytest.mark.parametrize(("words", "uncut"), [(2, False), (6, True)])
+def test_files_of_many_takes_seem_to_need_cutting_up(tmp_path, words, uncut):
+    for path in names("{label}/{count}.wav"):
+        write_wav(tmp_path / path, np.tile(np.pad(word(path), 4_000), words))
+    assert any("cutting up" in text for text in inspect(tmp_path).caveats) == uncut
+
+
+def test_reasons_are_sentences(folder):
+    for found in (inspect(folder), inspect(folder, "{label}/*", window_ms=300)):
+        for reason in (found.speakers_reason, found.window_reason, found.split.reason):
+            assert reason[0].isupper()
+            assert reason.endswith(".")
+
+
+def test_evaluation_on_other_labels_names_the_models(folder):
+    with pytest.raises(StapesError, match=r"model's labels \(go, stop\).*да, нет"):
+        list(read_labelled(folder, 500, known_labels=["stop", "go"]))
 
 
 @pytest.mark.parametrize(

@@ -112,6 +112,16 @@ def test_an_own_split_is_honoured_and_validation_is_carved_by_speaker():
     assert len(speakers_of(split)["validation"]) == 2
 
 
+@pytest.mark.parametrize(("speakers", "tested"), [(2, 0), (3, 0), (11, 0), (12, 2)])
+def test_few_speakers_and_no_own_test_part_are_held_out_in_turn(speakers, tested):
+    validation = crossed([0], "validation")
+    clips = crossed(range(1, speakers), "train") + validation
+    split = split_clips(clips, "speaker", 0)
+    assert_sound(split, clips)
+    assert (split.parts["validation"], split.caveats) == (validation, [])
+    assert len(speakers_of(split).get("test", ())) == tested
+
+
 def test_a_leak_in_an_own_split_is_reported():
     test = crossed([1, 7], "test", takes=[9])
     split = split_clips(crossed(range(4), "train") + test, "speaker", 0)

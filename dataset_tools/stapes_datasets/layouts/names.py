@@ -245,8 +245,15 @@ def _choose_among(columns: list[Column], placed: list[Placed]) -> Column:
         return best
     first = columns[0]
     if all(c.determines(first) and len(c.distinct) > len(first.distinct) for c in columns[1:]):
-        return columns[-1] if columns[-1].label_evidence > 0 else first
+        # Only what the inner name adds counts: `fan/fan_on` is a label, `yes/tendai_yes` is not.
+        pairs = zip(first.keys, columns[-1].keys, strict=True)
+        added = [inner and _without_words(inner, outer or "") for outer, inner in pairs]
+        return columns[-1] if Column("", added).label_evidence > 0 else first
     raise _ambiguous([column for column in columns if column in (best, second)], placed)
+
+
+def _without_words(name: str, words: str) -> str:
+    return " ".join(word for word in name.split() if word not in words.split()) or name
 
 
 def _label_words(fields: list[Column], placed: list[Placed]) -> Column | None:

@@ -33,14 +33,16 @@ def _count_names(listing: Listing) -> int:
 def _read(files: Sequence[File], pattern: str, levels: list[re.Pattern[str]]) -> Listing:
     roles = {role for level in levels for role in level.groupindex}
     entries, skipped = [], []
-    for item in place(files):
+    placed = place(files)
+    other_folders = len({tuple(item.folders) for item in placed}) > 1
+    for item in placed:
         file = item.file
         whole, unsplit = (
             _match(levels, [*path, file.stem]) for path in (file.folders, item.folders)
         )
         # The pattern may leave out the split's folder, as `{label}/*` does for `yes/test/1.wav`.
         took_part = whole and any(part_named(whole[role]) for role in whole if role != "split")
-        found = (unsplit or whole) if took_part else (whole or unsplit)
+        found = (unsplit or whole) if took_part and other_folders else (whole or unsplit)
         if not found:
             skipped.append(Skipped(path=file.name, reason="it does not match the pattern"))
             continue
