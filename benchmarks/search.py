@@ -1,7 +1,7 @@
 """Times a whole `stapes` command from an empty home and cache, and watches its memory.
 
 python benchmarks/search.py search ../shared/data/arabic-commands
-python benchmarks/search.py demo -o /tmp/demo
+python benchmarks/search.py demo -o demo-bundle
 """
 
 import json
