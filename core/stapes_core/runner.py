@@ -110,8 +110,9 @@ class Runner(threading.Thread):
 
     def _await(self, process: JobProcess, lost: threading.Event) -> Outcome:
         """A job may take any time, but not without using the CPU."""
-        cpu_s = -1.0
-        while cpu_s != (cpu_s := process.cpu_s):
+        last_cpu_s = None
+        while (cpu_s := process.cpu_s) != last_cpu_s:
+            last_cpu_s = cpu_s
             for _ in range(round(STALLED_AFTER_S / STOP_CHECK_S)):
                 if outcome := process.outcome(STOP_CHECK_S):
                     return outcome

@@ -126,18 +126,23 @@ def _start_tests(search: Records, blobs: BlobStore) -> None:
     picks = {name: point.id for name, point in choose_picks(finalists, search.fitness).items()}
     search.row.phase, search.row.picks = "testing", dict(picks.items())
     search.log("picks", **picks)
-    dataset = search.dataset
-    for pick in map(search.candidate, sorted(set(picks.values()))):
-        if dataset.test:
+    picked = [search.candidate(pick_id) for pick_id in sorted(set(picks.values()))]
+    if test := search.dataset.test:
+        for pick in picked:
             front_end = Genome(**pick.genome).front_end
             model = Trained.model_validate(pick.training).model
-            search.add_job(pick.id, ScoreJob(front_end=front_end, model=model, part=dataset.test))
-            continue
-        speakers = {
-            speaker
-            for part in (dataset.train, dataset.validation)
-            for speaker in ClipIndex.model_validate_json(blobs.path(part.index).read_bytes()).groups
-        }
+            search.add_job(pick.id, ScoreJob(front_end=front_end, model=model, part=test))
+    else:
+        _hold_out_each_speaker(search, picked, blobs)
+
+
+def _hold_out_each_speaker(search: Records, picked: list[CandidateRow], blobs: BlobStore) -> None:
+    speakers = {
+        speaker
+        for part in (search.dataset.train, search.dataset.validation)
+        for speaker in ClipIndex.model_validate_json(blobs.path(part.index).read_bytes()).groups
+    }
+    for pick in picked:
         for fold, speaker in enumerate(sorted(speakers), 1):
             job = FoldJob(**_training(search, pick, fold), held_out=speaker)
             search.add_job(pick.id, job, _priority(pick.id, job))
