@@ -9,7 +9,7 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 def _away_from_the_users_own_searches(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("STAPES_HOME", str(tmp_path_factory.mktemp("default-home")))
-        for name in ("STAPES_URL", "STAPES_TOKEN", "STAPES_DATABASE_URL"):
+        for name in ("STAPES_URL", "STAPES_TOKEN", "STAPES_DATABASE_URL", "STAPES_BROKER_URL"):
             patch.delenv(name, raising=False)
         yield
 

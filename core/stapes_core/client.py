@@ -12,7 +12,8 @@ import httpx
 from stapes_core.blobs import CHUNK_BYTES, BlobStore
 from stapes_core.dataset import Dataset
 from stapes_core.errors import ConflictError, NotFoundError, StapesError
-from stapes_core.jobs import Claim, Completion, Holder, Lease, Outcome
+from stapes_core.farm import Claim, Completion, Holder, Lease
+from stapes_core.jobs import Outcome
 from stapes_core.message import Digest, Message
 from stapes_core.views import CandidateView, DatasetView, NewSearch, SearchView
 

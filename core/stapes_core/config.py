@@ -23,6 +23,11 @@ class SearchConfig(Message):
     seed: int = Field(0, ge=0, lt=2**63)
     strategy: Literal["default", "fitness", "random"] = "default"
     engine: Engine = "compiled"
+    boards: Literal["auto", "real", "emulated", "finalists"] = Field(
+        "auto",
+        description="`auto` is `real` if the farm has a real board, or else `emulated`. "
+        "`finalists` measures the search on emulated boards and its finalists on real ones",
+    )
 
     alpha: float = Field(0.6, ge=0, le=1000, description="The weight of accuracy")
     beta: float = Field(0.2, ge=0, le=1000, description="The weight of flash")

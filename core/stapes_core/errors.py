@@ -21,6 +21,7 @@ class FailureKind(StrEnum):
     TOO_LARGE = "too_large"
     DIVERGED = "diverged"
     BOARD_FAULT = "board_fault"
+    MODEL_FAULT = "model_fault"  # its image hangs or crashes on a board that is sound
     OUTPUT_MISMATCH = "output_mismatch"
     WORKER_LOST = "worker_lost"
 

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, NoReturn
@@ -32,14 +33,16 @@ class MachineError(StapesError):
 class JobProcess:
     """`handler` is `module:name` of something that takes the home folder and gives a job's doer."""
 
-    def __init__(self, handler: str, home: Path) -> None:
+    def __init__(
+        self, handler: str, home: Path, environment: Mapping[str, str] | None = None
+    ) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (closed by `stop`)
         self._child = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, handler, home],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env=os.environ | _ONE_THREAD,
+            env=os.environ | _ONE_THREAD | dict(environment or {}),
             start_new_session=True,  # Ctrl-C is for the parent to handle
         )
         self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, TypeAdapter
 
-from stapes_core.build import Build, Engine
+from stapes_core.build import Build
 from stapes_core.dataset import Part
 from stapes_core.errors import FailureKind
 from stapes_core.figures import Measurement
@@ -15,7 +15,6 @@ from stapes_core.recipe import Recipe
 
 Role = Literal["worker", "device"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
-Name = Annotated[str, Field(min_length=1, max_length=200)]
 
 
 class Probe(Message):
@@ -117,32 +116,3 @@ Job = Annotated[TrainJob | FoldJob | ScoreJob | MeasureJob, Field(discriminator=
 Outcome = Annotated[Trained | Measured | Scored | Failure, Field(discriminator="kind")]
 JOB: TypeAdapter[Job] = TypeAdapter(Job)
 OUTCOME: TypeAdapter[Outcome] = TypeAdapter(Outcome)
-
-
-class Bench(Message):
-    """What a device measures with."""
-
-    board: Name
-    library_sha256: Digest | None = Field(None, description="For the `tflm` engine")
-
-
-class Claim(Message):
-    name: Name
-    role: Role
-    benches: dict[Engine, Bench] = Field({}, description="For each engine that a device has")
-    local: bool = Field(False, description="Dies with the controller, so its lease dies too")
-    wait_s: float = Field(0, ge=0, le=30, description="How long to wait for a job to turn up")
-
-
-class Lease(Message):
-    job_id: int
-    token: str = Field(description="New for each lease, so that a stale holder is refused")
-    job: Job
-
-
-class Holder(Message):
-    token: str = Field(max_length=64)
-
-
-class Completion(Holder):
-    outcome: Outcome

@@ -5,15 +5,16 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from stapes_core.build import Engine
 from stapes_core.client import Client, UnreachableError
 from stapes_core.errors import ConflictError, FailureKind, StapesError
+from stapes_core.farm import Bench, Claim, Lease
 from stapes_core.job_process import JobProcess, MachineError
-from stapes_core.jobs import Bench, Claim, Failure, Lease, Outcome, Role, Trained
+from stapes_core.jobs import Failure, Outcome, Role, Trained
 from stapes_core.settings import Settings
 
 RENEW_EVERY_S = 2.0
@@ -34,7 +35,10 @@ class _StoppedError(Exception):
 
 
 class Runner(threading.Thread):
-    """Outlasts the controller's absence and the death of its own `JobProcess`."""
+    """Outlasts the controller's absence and the death of its own `JobProcess`.
+
+    That process gets `environment`. Before each claim, `amend` may bring the claim up to date.
+    """
 
     def __init__(
         self,
@@ -44,13 +48,19 @@ class Runner(threading.Thread):
         number: int,
         local: bool = False,
         benches: dict[Engine, Bench] | None = None,
+        name: str | None = None,
+        environment: Mapping[str, str] | None = None,
+        amend: Callable[[Claim], Claim] = lambda claim: claim,
     ) -> None:
-        super().__init__(name=f"{socket.gethostname()}-{os.getpid()}-{role}-{number}", daemon=True)
+        name = name or f"{socket.gethostname()}-{os.getpid()}-{role}-{number}"
+        super().__init__(name=name, daemon=True)
         if settings.url is None:
             raise StapesError("Give the controller's address with --url or STAPES_URL.")
         self.error: StapesError | None = None
         self._settings = settings
         self._handler = handler
+        self._environment = environment
+        self._amend = amend
         self._client = Client(settings.url, settings.token)
         self._claim = Claim(
             name=self.name, role=role, benches=benches or {}, local=local, wait_s=CLAIM_WAIT_S
@@ -63,7 +73,7 @@ class Runner(threading.Thread):
     def run(self) -> None:
         try:
             while True:
-                process = JobProcess(self._handler, self._settings.home)
+                process = JobProcess(self._handler, self._settings.home, self._environment)
                 try:
                     self._serve_with(process)
                 finally:
@@ -79,7 +89,7 @@ class Runner(threading.Thread):
         """Returns when the process should be replaced."""
         first_size = None
         while first_size is None or process.own_memory_bytes < first_size + MOST_GROWTH_BYTES:
-            lease = self._persist(lambda: self._client.claim(self._claim))
+            lease = self._persist(lambda: self._client.claim(self._amend(self._claim)))
             if lease is None:
                 continue
             try:

@@ -17,6 +17,7 @@ class Settings(BaseSettings):
     url: str | None = None
     token: str | None = None
     database_url: str | None = None
+    broker_url: str | None = None
 
     @classmethod
     def load(cls, home: Path | str | None = None, url: str | None = None) -> Self:

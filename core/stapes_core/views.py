@@ -10,7 +10,7 @@ from stapes_core.config import SearchConfig
 from stapes_core.dataset import GroupKind
 from stapes_core.figures import Origin
 from stapes_core.genome import Genome
-from stapes_core.jobs import Bench, Failure, Role
+from stapes_core.jobs import Failure
 from stapes_core.message import Digest, Message
 from stapes_core.ranking import Fitness, PickName
 
@@ -114,12 +114,3 @@ class EventView(Message):
     at: datetime
     kind: str
     detail: dict[str, Any]
-
-
-class MemberView(Message):
-    name: str
-    role: Role
-    benches: dict[Engine, Bench]
-    state: Literal["busy", "idle"]
-    last_seen: datetime
-    job_id: int | None

@@ -1,7 +1,7 @@
 """One runner for each board."""
 
 from stapes_core.build import Engine
-from stapes_core.jobs import Bench
+from stapes_core.farm import Bench
 from stapes_core.runner import Runner
 from stapes_core.settings import Settings
 from stapes_firmware import tflm

@@ -14,7 +14,8 @@ from stapes_core.build import Engine
 from stapes_core.config import SearchConfig
 from stapes_core.dataset import Dataset
 from stapes_core.errors import ConflictError, NotFoundError, StapesError
-from stapes_core.jobs import Claim, Completion, Lease, Trained
+from stapes_core.farm import Claim, Completion, Lease
+from stapes_core.jobs import Trained
 from stapes_core.message import Digest
 from stapes_core.settings import Settings
 from stapes_core.views import NewSearch, SearchView

@@ -9,7 +9,8 @@ from sqlalchemy.orm import Session
 
 from stapes_core.build import Engine
 from stapes_core.errors import ConflictError, FailureKind, NotFoundError, StapesError
-from stapes_core.jobs import JOB, Bench, Claim, Failure, Lease, Outcome, Role
+from stapes_core.farm import Bench, Claim, Lease
+from stapes_core.jobs import JOB, Failure, Outcome, Role
 from stapes_services.search import outcomes
 from stapes_services.search.records import Records
 from stapes_services.store.tables import UNFINISHED, JobRow, SearchRow, now

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from stapes_core.build import Engine
-from stapes_core.jobs import Bench, Role
-from stapes_core.views import MemberView
+from stapes_core.farm import Bench, MemberView
+from stapes_core.jobs import Role
 from stapes_services.store.tables import now
 
 GONE_AFTER = timedelta(seconds=40)
@@ -20,7 +20,7 @@ class Members:
     def saw(self, name: str, role: Role, benches: dict[Engine, Bench], job_id: int | None) -> None:
         state = "idle" if job_id is None else "busy"
         self._by_name[name] = MemberView(
-            name=name, role=role, benches=benches, state=state, last_seen=now(), job_id=job_id
+            name=name, role=role, benches=benches, state=state, last_seen=now()
         )
 
     def saw_at_work(self, name: str, role: Role, job_id: int) -> None:

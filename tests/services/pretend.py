@@ -6,9 +6,10 @@ from sqlalchemy import select
 
 from stapes_core.chip import NRF52840
 from stapes_core.dataset import ClipIndex, Dataset, Part
+from stapes_core.farm import Bench, Claim, Completion
 from stapes_core.figures import Measurement, Origin
 from stapes_core.genome import Genome
-from stapes_core.jobs import Bench, Claim, Completion, Measured, Probe, Scored, Tally, Trained
+from stapes_core.jobs import Measured, Probe, Scored, Tally, Trained
 from stapes_core.views import NewSearch
 from stapes_services.search.proposals import estimate
 from stapes_services.search.views import candidate_view

@@ -5,7 +5,8 @@ import pytest
 
 from services import pretend
 from stapes_core.errors import ConflictError, FailureKind, StapesError
-from stapes_core.jobs import Bench, Scored, Tally
+from stapes_core.farm import Bench
+from stapes_core.jobs import Scored, Tally
 from stapes_services import controller as controller_module
 from stapes_services import leases
 from stapes_services.store.tables import now

@@ -10,8 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, gen
 from sqlalchemy import func, select
 from sqlalchemy.orm import InstrumentedAttribute
 
-from stapes_core.jobs import Claim, Completion, Holder, Lease
-from stapes_core.views import MemberView
+from stapes_core.farm import Claim, Completion, Holder, Lease, MemberView
 from stapes_services.api.parameters import LARGEST_ID, TheController
 from stapes_services.store.tables import CandidateRow, JobRow, SearchRow
 

@@ -6,9 +6,10 @@ from sqlalchemy import func, select
 
 from stapes_core import ranking
 from stapes_core.dataset import Dataset
+from stapes_core.farm import MemberView
 from stapes_core.genome import Genome
 from stapes_core.ranking import Fitness, Point
-from stapes_core.views import CandidateView, Counts, DatasetView, MemberView, Progress, SearchView
+from stapes_core.views import CandidateView, Counts, DatasetView, Progress, SearchView
 from stapes_services.leases import can_serve
 from stapes_services.search.accuracy import caveats
 from stapes_services.search.loop import TEST_JOBS
