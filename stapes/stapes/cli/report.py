@@ -1,0 +1,1 @@
+"""`stapes report`."""
