@@ -24,15 +24,24 @@ class Probe(Message):
     logits: list[list[Annotated[int, Field(ge=-128, le=127)]]]
 
 
+class CurvePoint(Message):
+    step: int = Field(gt=0)
+    loss: float = Field(description="On the training batches since the point before")
+
+
 class Trained(Message):
     kind: Literal["trained"] = "trained"
     model: Digest = Field(description="The int8 `.tflite`")
     val_accuracy: Fraction = Field(description="Of the int8 model")
     float_val_accuracy: Fraction
     probe: Probe
+    curve: list[CurvePoint] = Field([], max_length=10_000)
+    verdicts: Digest | None = Field(
+        None, description="`.npy` of int16: the label that the int8 model gave each validation clip"
+    )
 
     def blobs(self) -> list[Digest]:
-        return [self.model, self.probe.clips]
+        return list(filter(None, (self.model, self.probe.clips, self.verdicts)))
 
 
 class Measured(Message):

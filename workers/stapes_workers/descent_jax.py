@@ -41,33 +41,34 @@ class _MatrixNetwork(Network):
 def descend(
     objective: Objective,
     weights: NDArray[np.float32],
-    features: NDArray[np.int8],
-    labels: NDArray[np.int32],
+    examples: tuple[Array, ...],
     stretches: Iterable[Stretch],
-) -> NDArray[np.float32]:
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The trained weights, and each step's loss. `examples` are for `Objective.batch`."""
     objective = replace(objective, network=_MatrixNetwork(objective.network.layers))
     decay = objective.network.kernel_mask() * objective.recipe.weight_decay
 
     def run(state: Array, data: Array, stretch: Stretch) -> Array:
-        def step(state: Array, drawn: Stretch) -> tuple[Array, None]:
+        def step(state: Array, drawn: Stretch) -> tuple[Array, Array]:
             now, mean, square = state
-            x, y = objective.batch(data[0], data[1], drawn.rows, drawn.dice)
-            gradient = jax.grad(objective.loss)(now, x, y, BatchStatistics())
+            x, y = objective.batch(data, drawn.rows, drawn.dice)
+            loss, gradient = jax.value_and_grad(objective.loss)(now, x, y, BatchStatistics())
             mean += (gradient - mean) * (1 - ADAM_BETAS[0])
             square += (gradient**2 - square) * (1 - ADAM_BETAS[1])
             change = mean / (jnp.sqrt(square) + ADAM_EPSILON) + now * decay
-            return (now - change * drawn.learning_rates, mean, square), None
+            return (now - change * drawn.learning_rates, mean, square), loss
 
-        return jax.lax.scan(step, state, stretch)[0]
+        return jax.lax.scan(step, state, stretch)
 
     compiled = jax.jit(run, compiler_options=_COMPILER_OPTIONS)
-    data = jax.device_put((features, labels))
+    data = jax.device_put(examples)
     state = jax.device_put((weights, np.zeros_like(weights), np.zeros_like(weights)))
-    steps = 0
+    steps, losses = 0, []
     for stretch in stretches:
         steps = max(steps, len(stretch.rows))
-        state = compiled(state, data, _padded(stretch, steps))
-    return np.asarray(state[0])
+        state, stretch_losses = compiled(state, data, _padded(stretch, steps))
+        losses.append(stretch_losses)
+    return np.asarray(state[0]), np.concatenate(losses)[: objective.recipe.steps]
 
 
 def for_inference(function: Callable[..., Array]) -> Callable[..., Array]:

@@ -19,19 +19,20 @@ tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
 def descend(
     objective: Objective,
     weights: NDArray[np.float32],
-    features: NDArray[np.int8],
-    labels: NDArray[np.int32],
+    examples: tuple[Array, ...],
     stretches: Iterable[Stretch],
-) -> NDArray[np.float32]:
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The trained weights, and each step's loss. `examples` are for `Objective.batch`."""
     variable = tf.Variable(weights)
     moments = [tf.Variable(np.zeros_like(weights)) for _ in range(2)]
     decay = objective.network.kernel_mask() * objective.recipe.weight_decay
-    data = tf.constant(features), tf.constant(labels)
+    data = tuple(map(tf.constant, examples))
 
-    def step(rows: Array, dice: Array, learning_rate: Array) -> None:
-        x, y = objective.batch(*data, rows, dice)
+    def step(rows: Array, dice: Array, learning_rate: Array) -> Array:
+        x, y = objective.batch(data, rows, dice)
         now = variable.read_value()
-        (gradient,) = tf.gradients(objective.loss(now, x, y, _batch_norm), now)
+        loss = objective.loss(now, x, y, _batch_norm)
+        (gradient,) = tf.gradients(loss, now)
         with tf.control_dependencies([gradient]):
             variable.assign_sub(now * decay * learning_rate)
         # The warm-up stands in for Adam's bias correction.
@@ -47,13 +48,14 @@ def descend(
             epsilon=ADAM_EPSILON,
             grad=gradient,
         )
+        return loss
 
-    traced = None
+    traced, losses = None, []
     for stretch in stretches:
         for arguments in zip(*map(tf.unstack, stretch), strict=True):
             traced = traced or tf.function(step, autograph=False).get_concrete_function(*arguments)
-            traced(*arguments)
-    return np.asarray(variable.numpy())
+            losses.append(float(traced(*arguments)))
+    return np.asarray(variable.numpy()), np.array(losses, np.float32)
 
 
 def for_inference(function: Callable[..., Array]) -> Callable[..., Array]:

@@ -50,10 +50,9 @@ class Objective:
     recipe: Recipe
     input_quantization: Quantization
 
-    def batch(
-        self, features: Array, labels: Array, rows: Array, dice: Array
-    ) -> tuple[Array, Array]:
+    def batch(self, examples: tuple[Array, ...], rows: Array, dice: Array) -> tuple[Array, Array]:
         """The network's input and the probabilities that it should give."""
+        features, labels = examples
         changes, rolls = self.recipe.augmentation, iter(ops.unstack(dice))
         x = real_input(_pick_frames(features, rows, changes, rolls), self.input_quantization)
         x = _change_bands(x, changes, rolls)

@@ -11,6 +11,7 @@ from keras import ops
 from numpy.typing import NDArray
 
 from stapes_core.errors import FailureKind, JobError
+from stapes_core.jobs import CurvePoint
 from stapes_core.layers import Layer
 from stapes_core.recipe import Recipe
 from stapes_firmware.assemble import FloatWeights, Quantization, assemble
@@ -19,6 +20,7 @@ from stapes_workers.network import Affine, Array, BatchStatistics, Network
 from stapes_workers.objective import Objective, real_input, stretches
 
 CALIBRATION_CLIPS = 512
+CURVE_POINTS = 20
 
 _backend = import_module(f"stapes_workers.descent_{keras.backend.backend()}")
 
@@ -29,6 +31,7 @@ class FloatModel:
     weights: NDArray[np.float32]
     affine: Affine
     quantizations: list[Quantization]
+    curve: list[CurvePoint]
 
     def logits(self, features: NDArray[np.int8]) -> NDArray[np.float32]:
         def run(weights: Array, affine: Affine, batch: Array) -> Array:
@@ -67,11 +70,10 @@ def train(
     # With this quantisation the network sees mean 0 and deviation 1, at no cost on the chip.
     scaling = Quantization(float(np.float32(1 / max(sample.std(), 1))), round(sample.mean()))
     network = Network(layers)
-    weights = _backend.descend(
+    weights, losses = _backend.descend(
         Objective(network, recipe, scaling),
         network.initial_weights(rng),
-        features,
-        labels,
+        (features, labels),
         stretches(recipe, len(features), rng),
     )
 
@@ -86,4 +88,13 @@ def train(
     if not (np.isfinite(weights).all() and np.isfinite(ranges).all()):
         raise JobError(FailureKind.DIVERGED, "Training ended in values that are not finite.")
     quantizations = [scaling, *(Quantization.covering(low, high) for low, high in ranges)]
-    return FloatModel(network, weights, affine, quantizations)
+    return FloatModel(network, weights, affine, quantizations, _curve(losses))
+
+
+def _curve(losses: NDArray[np.float32]) -> list[CurvePoint]:
+    runs = np.array_split(losses, min(CURVE_POINTS, len(losses)))
+    ends = np.cumsum([len(run) for run in runs])
+    return [
+        CurvePoint(step=int(end), loss=round(float(run.mean()), 4))
+        for end, run in zip(ends, runs, strict=True)
+    ]

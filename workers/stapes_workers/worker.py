@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from stapes_core.jobs import FoldJob, Probe, Scored, ScoreJob, Tally, Trained, TrainJob
 from stapes_core.layers import unfold
+from stapes_core.message import Digest
 from stapes_core.scoring import accuracy
 from stapes_core.settings import Settings
 from stapes_firmware.compiler import HostNetwork
@@ -44,14 +45,20 @@ class Worker:
         validation = self.cache.examples(job.validation, spec)
         logits = _int8_logits(tflite, validation)
         rows = np.unique(np.linspace(0, job.validation.clips - 1, job.probe_clips).astype(np.intp))
-        clips = io.BytesIO()
-        np.save(clips, self.cache.pcm(job.validation, spec, rows))
+        clips = self._store(self.cache.pcm(job.validation, spec, rows))
         return Trained(
             model=self.blobs.add(tflite),
             val_accuracy=_accuracy(logits, validation, job),
             float_val_accuracy=_accuracy(model.logits(validation.features), validation, job),
-            probe=Probe(clips=self.blobs.add(clips.getvalue()), logits=logits[rows].tolist()),
+            probe=Probe(clips=clips, logits=logits[rows].tolist()),
+            curve=model.curve,
+            verdicts=self._store(logits.argmax(1).astype(np.int16)),
         )
+
+    def _store(self, array: NDArray[np.generic]) -> Digest:
+        file = io.BytesIO()
+        np.save(file, array)
+        return self.blobs.add(file.getvalue())
 
     def _fold(self, job: FoldJob) -> Scored:
         spec = job.genome.front_end
