@@ -1,6 +1,8 @@
 """The controller's REST API, for users, workers and agents."""
 
 import io
+import secrets
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -11,19 +13,34 @@ import httpx
 
 from stapes_core.blobs import CHUNK_BYTES, BlobStore
 from stapes_core.dataset import Dataset
-from stapes_core.errors import ConflictError, NotFoundError, StapesError
+from stapes_core.errors import AccessError, ConflictError, NotFoundError, StapesError
 from stapes_core.farm import Claim, Completion, Holder, Lease
 from stapes_core.jobs import Outcome
 from stapes_core.message import Digest, Message
+from stapes_core.tokens import Caller, IssuedToken, NewToken, TokenRole, TokenView, clean_token
 from stapes_core.views import CandidateView, DatasetView, NewSearch, SearchView
 
 LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 PAGE_ROWS = 1000
+RETRY_DELAYS_S = (0.5, 1, 2, 4, 8, 16)
 VERSION_HEADER = "Stapes-Version"
 
 
 class UnreachableError(StapesError):
     """The controller did not answer, or is in trouble. Trying again may help."""
+
+
+class DiskFullError(UnreachableError):
+    """The controller has no room. A worker waits for some; a user is told at once."""
+
+
+_ERRORS = {
+    401: AccessError,
+    403: AccessError,
+    404: NotFoundError,
+    409: ConflictError,
+    507: DiskFullError,
+}
 
 
 class Client:
@@ -37,7 +54,7 @@ class Client:
             raise StapesError(f"{url!r} is not an address such as http://127.0.0.1:8000.")
         self._http = httpx.Client(
             base_url=url,
-            headers={"Authorization": f"Bearer {token}"} if token else {},
+            headers={"Authorization": f"Bearer {clean_token(token)}"} if token else {},
             timeout=httpx.Timeout(120, connect=5),
             trust_env=address.host not in LOOPBACK_HOSTS,  # a proxy can't reach our loopback
         )
@@ -45,16 +62,43 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def check(self) -> None:
-        """Raises unless the controller answers and accepts the token."""
-        self._call("GET", "/workers")
+    def check(self, role: TokenRole | None = None) -> None:
+        """Raises unless the controller answers and accepts the token, for `role` if given."""
+        caller = Caller(**self._call("GET", "/session").json())
+        if role and caller.role not in (role, "user"):
+            raise AccessError(
+                f"The token {caller.name!r} has the role {caller.role}. "
+                f"Set STAPES_TOKEN to one with the role {role}."
+            )
 
-    def add_dataset(self, dataset: Dataset, blobs: BlobStore) -> DatasetView:
+    def create_token(self, wanted: NewToken) -> IssuedToken:
+        return IssuedToken(**self._call("POST", "/tokens", wanted).json())
+
+    def tokens(self) -> list[TokenView]:
+        return [TokenView(**row) for row in self._pages("/tokens")]
+
+    def revoke_token(self, name: str) -> None:
+        self._call("DELETE", f"/tokens/{quote(name, safe='')}")
+
+    def add_dataset(
+        self, dataset: Dataset, blobs: BlobStore, inspection: Message | None = None
+    ) -> DatasetView:
         self.upload(dataset.blobs(), blobs)
-        return DatasetView(**self._call("POST", "/datasets/prepared", dataset).json())
+        view = DatasetView(**self._call("POST", "/datasets/prepared", dataset).json())
+        if inspection:
+            self._call("PUT", f"/datasets/{view.id}/inspection", inspection)
+        return view
 
     def start_search(self, search: NewSearch) -> SearchView:
-        return SearchView(**self._call("POST", "/searches", search).json())
+        """Asks again if the answer is lost. Its key keeps that from starting a second search."""
+        headers, delays_s = {"Idempotency-Key": secrets.token_hex(16)}, list(RETRY_DELAYS_S)
+        while True:
+            try:
+                return SearchView(**self._call("POST", "/searches", search, headers=headers).json())
+            except UnreachableError as error:
+                if isinstance(error, DiskFullError) or not delays_s:
+                    raise
+                time.sleep(delays_s.pop(0))
 
     def searches(self) -> list[SearchView]:
         return [SearchView(**row) for row in self._pages("/searches")]
@@ -71,6 +115,9 @@ class Client:
 
     def resume(self, search_id: str) -> SearchView:
         return SearchView(**self._call("POST", f"{_search_path(search_id)}/resume").json())
+
+    def delete(self, search_id: str) -> None:
+        self._call("DELETE", _search_path(search_id))
 
     def export(self, search_id: str, pick: str) -> dict[str, bytes]:
         """The bundle's files, by their paths within it."""
@@ -146,10 +193,8 @@ class Client:
             detail = str(response.json()["detail"])
         except (ValueError, KeyError, TypeError):
             detail = f"{self.url} answered {response.status_code} {response.reason_phrase}."
-        if response.is_server_error:
-            return UnreachableError(detail)
-        kinds = {404: NotFoundError, 409: ConflictError}
-        return kinds.get(response.status_code, StapesError)(detail)
+        otherwise = UnreachableError if response.is_server_error else StapesError
+        return _ERRORS.get(response.status_code, otherwise)(detail)
 
 
 def _search_path(search_id: str) -> str:

@@ -17,6 +17,10 @@ class ConflictError(StapesError):
     """The request is well formed, but the present state does not allow it."""
 
 
+class AccessError(StapesError):
+    """The caller's token is missing or unknown, or its role does not allow this."""
+
+
 class FailureKind(StrEnum):
     TOO_LARGE = "too_large"
     DIVERGED = "diverged"

@@ -8,7 +8,8 @@ print(stapes.predict(bundle, "clip.wav")[0].label)
 from stapes.bundles import evaluate, predict
 from stapes.data import inspect
 from stapes.models import compile_model, profile
-from stapes.searches import cancel, candidates, export, list_searches, resume, search, show
+from stapes.searches import cancel, candidates, delete, export, list_searches, resume, search, show
+from stapes.tokens import create_token, list_tokens, revoke_token
 from stapes_core.errors import StapesError
 
 __all__ = [
@@ -16,13 +17,17 @@ __all__ = [
     "cancel",
     "candidates",
     "compile_model",
+    "create_token",
+    "delete",
     "evaluate",
     "export",
     "inspect",
     "list_searches",
+    "list_tokens",
     "predict",
     "profile",
     "resume",
+    "revoke_token",
     "search",
     "show",
 ]

@@ -9,6 +9,8 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from stapes.connection import connect, connect_to_stored, holds_nothing
+
 if TYPE_CHECKING:
     from stapes.farm import Farm
     from stapes_core.views import CandidateView, SearchView
@@ -26,11 +28,13 @@ def search(
     url: str | None = None,
     on_data: Callable[[Inspection], None] | None = None,
     on_progress: Callable[[SearchView], None] | None = None,
+    on_dashboard: Callable[[str], None] | None = None,
     **options: Any,
 ) -> SearchView:
     """Searches for models of the recordings in `data`, and returns when the search has ended.
 
     `options` are those of `stapes.options.SearchOptions`, and win over the `config` file's.
+    `on_dashboard` is given an address at which a browser can watch it.
     Raises `StapesError` for bad data or options; a search that fails says so in its `state`.
     """
     from stapes.options import read_options
@@ -39,8 +43,8 @@ def search(
     from stapes_datasets.prepare import prepare
 
     chosen = read_options(config, options)
-    with _connect(home, url) as farm:
-        farm.client.check()
+    with connect(home, url) as farm:
+        farm.client.check("user")
         farm.check_engine(chosen.engine)
         scratch = (
             nullcontext(farm.settings.blobs.root)
@@ -54,10 +58,10 @@ def search(
             )
             if on_data:
                 on_data(found)
-            dataset_id = farm.client.add_dataset(dataset, blobs).id
+            dataset_id = farm.client.add_dataset(dataset, blobs, found).id
         wanted = chosen.model_dump(include=set(NewSearch.model_fields))
         view = farm.client.start_search(NewSearch(dataset=dataset_id, **wanted))
-        return _follow(farm, view, chosen.workers, on_progress)
+        return _follow(farm, view, chosen.workers, on_progress, on_dashboard)
 
 
 def resume(
@@ -67,22 +71,25 @@ def resume(
     home: Path | str | None = None,
     url: str | None = None,
     on_progress: Callable[[SearchView], None] | None = None,
+    on_dashboard: Callable[[str], None] | None = None,
 ) -> SearchView:
     """Goes on with a search that was interrupted or cancelled, or that failed, to its end."""
-    with _connect(home, url) as farm:
+    with _holding(search_id, home, url) as farm:
         if (view := farm.client.search(search_id)).state != "done":
             farm.check_engine(view.engine)
-        return _follow(farm, farm.client.resume(search_id), workers, on_progress)
+        return _follow(farm, farm.client.resume(search_id), workers, on_progress, on_dashboard)
 
 
 def list_searches(*, home: Path | str | None = None, url: str | None = None) -> list[SearchView]:
     """The oldest first."""
-    with _connect(home, url) as farm:
+    if holds_nothing(home, url):
+        return []
+    with connect(home, url) as farm:
         return farm.client.searches()
 
 
 def show(search_id: str, *, home: Path | str | None = None, url: str | None = None) -> SearchView:
-    with _connect(home, url) as farm:
+    with _holding(search_id, home, url) as farm:
         return farm.client.search(search_id)
 
 
@@ -90,14 +97,20 @@ def candidates(
     search_id: str, *, home: Path | str | None = None, url: str | None = None
 ) -> list[CandidateView]:
     """Every one that was proposed, in order."""
-    with _connect(home, url) as farm:
+    with _holding(search_id, home, url) as farm:
         return farm.client.candidates(search_id)
 
 
 def cancel(search_id: str, *, home: Path | str | None = None, url: str | None = None) -> SearchView:
     """Stops a search, wherever it runs. What has finished is kept, and `resume` goes on with it."""
-    with _connect(home, url) as farm:
+    with _holding(search_id, home, url) as farm:
         return farm.client.cancel(search_id)
+
+
+def delete(search_id: str, *, home: Path | str | None = None, url: str | None = None) -> None:
+    """Removes a search that has ended, and the models that nothing else uses, for good."""
+    with _holding(search_id, home, url) as farm:
+        farm.client.delete(search_id)
 
 
 def export(
@@ -111,17 +124,22 @@ def export(
     """Writes the bundle of a pick, or of the candidate with that id, and returns its folder."""
     from stapes_firmware.bundle import place_bundle
 
-    with _connect(home, url) as farm:
+    with _holding(search_id, home, url) as farm:
         files = farm.client.export(search_id, str(pick))
     place_bundle(Path(output), files)
     return Path(output)
 
 
-def _connect(home: Path | str | None, url: str | None) -> AbstractContextManager[Farm]:
-    from stapes.farm import connect
-    from stapes_core.settings import Settings
+def _holding(
+    search_id: str, home: Path | str | None, url: str | None
+) -> AbstractContextManager[Farm]:
+    return connect_to_stored(f"search {search_id!r}", home, url)
 
-    return connect(Settings.load(home, url))
+
+def _dashboard_address(farm: Farm, search_id: str) -> str:
+    """Only a private controller's own token is shown: it ends with this process."""
+    query = f"?token={farm.settings.token}" if farm.is_local else ""
+    return f"{farm.client.url.rstrip('/')}/{query}#/searches/{search_id}"
 
 
 def _follow(
@@ -129,11 +147,14 @@ def _follow(
     view: SearchView,
     workers: int | None,
     on_progress: Callable[[SearchView], None] | None,
+    on_dashboard: Callable[[str], None] | None,
 ) -> SearchView:
     from stapes_core.client import UnreachableError
     from stapes_core.runner import watch
 
     if not view.ended:
+        if on_dashboard:
+            on_dashboard(_dashboard_address(farm, view.id))
         farm.start_pool(workers)
     heard_at = time.monotonic()
     while not view.ended:

@@ -35,7 +35,7 @@ def http(tmp_path):
         ("POST", "/jobs/7/renew", {"json": {"token": "x"}}, 404, "no job"),
         ("PUT", f"/blobs/{'0' * 64}", {"content": b"other"}, 422, "SHA-256"),
         ("GET", "/blobs/stapes.db", {}, 422, "digest"),
-        ("GET", "/searches", {"headers": {"Origin": "http://example.org"}}, 403, "this machine"),
+        ("GET", "/searches", {"headers": {"Origin": "http://example.org"}}, 403, "another origin"),
         ("GET", "/searches", {"headers": {"Host": "example.org"}}, 403, "this machine"),
     ],
 )
@@ -72,9 +72,9 @@ def test_the_design_s_names_are_all_in_the_schema(http):
 
 
 def test_a_token_is_demanded_once_set(tmp_path):
-    settings = Settings.load(tmp_path).model_copy(update={"token": "secret"})
+    settings = Settings.load(tmp_path).model_copy(update={"token": "a-long-enough-secret"})
     with running_controller(settings) as url:
-        assert Client(url, "secret").searches() == []
+        assert Client(url, "a-long-enough-secret").searches() == []
         for wrong in (None, "guess"):
             with pytest.raises(StapesError, match="STAPES_TOKEN"):
                 Client(url, wrong).searches()

@@ -1,43 +1,126 @@
-"""Who may call: token holders if there is a token, and otherwise programs on this machine."""
+"""Who is calling, and whether their role may use the route. Routes need no access code."""
 
-import secrets
+import re
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
+from fastapi import HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stapes_core.client import LOOPBACK_HOSTS
+from stapes_core.errors import AccessError
+from stapes_core.jobs import Role
+from stapes_core.tokens import Caller, TokenRole
+from stapes_services.api.credentials import Credentials
+
+JOB_ROLES: dict[TokenRole, Role] = {"worker": "worker", "agent": "device"}
+THIS_MACHINE = Caller(name="this machine", role="user")
+
+# Each is matched against "METHOD path". What is not listed is for users.
+_HOLDS_NO_DATA = re.compile(r"(GET|HEAD) /(healthz|docs|openapi\.json|(docs|static)/.*)?")
+_SIGNS_IN_OR_OUT = re.compile(r"(POST|DELETE) /session")
+_FOR_MEMBERS = r"POST /jobs/.+|(GET|HEAD) /blobs/[^/]+|GET /session"
+_REACH = {
+    "user": re.compile(".*", re.DOTALL),
+    "worker": re.compile(rf"{_FOR_MEMBERS}|PUT /blobs/[^/]+"),
+    "agent": re.compile(_FOR_MEMBERS),
+}
 
 
 class AccessGuard:
     """Middleware, so that it runs before any of the body is read."""
 
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
+    def __init__(self, app: ASGIApp, credentials: Credentials) -> None:
         self.app = app
-        self.token = token
+        self.credentials = credentials
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        guarded = scope["type"] == "http" and scope["path"] != "/healthz"
-        refusal = self._refusal(Headers(scope=scope)) if guarded else None
-        await (refusal or self.app)(scope, receive, send)
+        request, call = Request(scope), f"{scope['method']} {scope['path']}"
+        if _SIGNS_IN_OR_OUT.fullmatch(call):
+            _refuse_other_origins(request)
+        elif not _HOLDS_NO_DATA.fullmatch(call):
+            request.state.caller = caller = await self._identify(request)
+            if not _REACH[caller.role].fullmatch(call):
+                raise AccessError(f"{_describe(caller)} This needs a user's token.")
+        await self.app(scope, receive, send)
 
-    def _refusal(self, headers: Headers) -> JSONResponse | None:
-        if self.token:
-            sent = headers.get("authorization", "").encode()
-            if secrets.compare_digest(sent, f"Bearer {self.token}".encode()):
-                return None
-            detail = "The controller wants its token: set STAPES_TOKEN."
-            return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
-        # Any web page can make a browser call loopback, under its own name or with its origin.
-        own_origin = f"http://{headers.get('host')}"
-        if _is_loopback(own_origin) and headers.get("origin", own_origin) == own_origin:
-            return None
-        return JSONResponse({"detail": "Without a token, only this machine may call."}, 403)
+    async def _identify(self, request: Request) -> Caller:
+        credentials = self.credentials
+        if credentials.stale:
+            await run_in_threadpool(credentials.reread)
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        token = token.strip() if scheme.lower() == "bearer" else ""
+        if token and (caller := await find_owner(credentials, token)):
+            return caller
+        # What is left, a browser would do for any page.
+        _refuse_other_origins(request)
+        if credentials.open_to_this_machine:
+            if (
+                _host_and_port(request)[0] not in LOOPBACK_HOSTS
+            ):  # a name that was made to lead here
+                raise AccessError("Without a token, only this machine may call.")
+            return THIS_MACHINE
+        cookie = request.cookies.get(cookie_name(request))
+        if cookie and not token and (caller := credentials.signed_in_as(cookie)):
+            if request.scope["path"].startswith("/tokens"):
+                raise AccessError("A cookie can't manage tokens. Use `stapes token`.")
+            return caller
+        raise unknown_caller(sent_token=bool(token))
 
 
-def _is_loopback(url: str) -> bool:
+async def find_owner(credentials: Credentials, token: str) -> Caller | None:
+    if not credentials.owner_of(token):  # it may have been made a moment ago
+        await run_in_threadpool(credentials.reread)
+    return credentials.owner_of(token)
+
+
+def is_public(method: str, path: str) -> bool:
+    call = f"{method} {path}"
+    return bool(_HOLDS_NO_DATA.fullmatch(call) or _SIGNS_IN_OR_OUT.fullmatch(call))
+
+
+def unknown_caller(sent_token: bool) -> HTTPException:
+    cause = "does not know this token, or it was revoked" if sent_token else "needs a token"
+    detail = f"The controller {cause}. Set STAPES_TOKEN to one from `stapes token create`."
+    return HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+
+
+async def claims_own_role(request: Request) -> None:
+    """A dependency of the farm's routes. The rest of `/jobs` needs a lease, which a claim gave."""
+    if request.scope["path"] != "/jobs/claim" or request.state.caller.role == "user":
+        return
+    caller: Caller = request.state.caller
     try:
-        return urlsplit(url).hostname in LOOPBACK_HOSTS
+        role = (await request.json())["role"]
+    except (ValueError, TypeError, KeyError):
+        return  # nor is it a claim, as validation will say
+    if role != JOB_ROLES[caller.role]:
+        raise AccessError(f"{_describe(caller)} It can't claim another role's jobs.")
+
+
+def cookie_name(request: Request) -> str:
+    """With the port, so that two controllers on one machine don't sign each other out."""
+    return f"stapes_session_{_host_and_port(request)[1] or ''}"
+
+
+def _refuse_other_origins(request: Request) -> None:
+    """`SameSite` is not enough: another port of this host is the same site."""
+    host, origin = request.headers.get("host"), request.headers.get("origin")
+    if site := request.headers.get("sec-fetch-site"):  # sent to loopback and over TLS
+        foreign = site not in ("same-origin", "none")
+    else:
+        foreign = origin not in (None, f"http://{host}", f"https://{host}")
+    if foreign:
+        raise AccessError("A web page of another origin may not call the controller.")
+
+
+def _host_and_port(request: Request) -> tuple[str | None, int | None]:
+    try:
+        address = urlsplit(f"//{request.headers.get('host', '')}")
+        return address.hostname, address.port
     except ValueError:
-        return False
+        return None, None
+
+
+def _describe(caller: Caller) -> str:
+    return f"The token {caller.name!r} has the role {caller.role}."

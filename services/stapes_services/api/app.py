@@ -1,50 +1,67 @@
 """The FastAPI application."""
 
+import asyncio
 from importlib import metadata
 
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
 
-from stapes_core.errors import ConflictError, NotFoundError, StapesError, describe_invalid
-from stapes_services.api import datasets, farm, searches
-from stapes_services.api.access import AccessGuard
+from stapes_services import dashboard
+from stapes_services.api import (
+    blobs,
+    datasets,
+    documentation,
+    events,
+    farm,
+    searches,
+    sessions,
+    tokens,
+)
+from stapes_services.api.access import AccessGuard, claims_own_role
+from stapes_services.api.credentials import Credentials
+from stapes_services.api.disk import Disk
+from stapes_services.api.envelope import Envelope
+from stapes_services.api.limits import BodyLimit
+from stapes_services.api.parameters import whole_characters
+from stapes_services.api.problems import answer_to, documented
+from stapes_services.api.uploads import MOST_DECODING_AT_ONCE
 from stapes_services.controller import Controller
 
-MOST_UPLOAD_BYTES = 20_000_000_000
-MOST_JSON_BYTES = 16_000_000
 
-
-def create_app(controller: Controller, token: str | None) -> FastAPI:
-    app = FastAPI(title="Stapes", version=metadata.version("stapes"))
-    app.state.controller = controller
-    for module in (datasets, searches, farm):
+def create_app(controller: Controller, credentials: Credentials, disk: Disk) -> FastAPI:
+    app = documentation.DocumentedApp(
+        title="Stapes",
+        version=metadata.version("stapes"),
+        description=documentation.DESCRIPTION,
+        docs_url=None,
+        redoc_url=None,
+        responses=documented(422),
+        generate_unique_id_function=lambda route: route.name,
+        dependencies=[Depends(whole_characters)],
+        # The others reach the envelope, as do all that the middleware raises.
+        exception_handlers={HTTPException: _explain, RequestValidationError: _explain},
+        middleware=[
+            Middleware(Envelope, disk),
+            Middleware(AccessGuard, credentials),
+            Middleware(BodyLimit, disk),
+            Middleware(sessions.SignInByLink, credentials),
+        ],
+    )
+    app.state.controller, app.state.credentials, app.state.disk = controller, credentials, disk
+    app.state.uploads, app.state.decoders = (
+        blobs.Uploads(),
+        asyncio.Semaphore(MOST_DECODING_AT_ONCE),
+    )
+    for module in (datasets, searches, events, tokens, sessions, blobs):
         app.include_router(module.router)
-    app.add_middleware(_BodyLimit)
-    app.add_middleware(AccessGuard, token=token)
-
-    @app.exception_handler(StapesError)
-    async def explain(_: Request, error: StapesError) -> JSONResponse:
-        status = {NotFoundError: 404, ConflictError: 409}.get(type(error), 422)
-        return JSONResponse({"detail": str(error)}, status)
-
-    @app.exception_handler(RequestValidationError)
-    async def explain_invalid(_: Request, error: RequestValidationError) -> JSONResponse:
-        return JSONResponse({"detail": describe_invalid(error.errors())}, 422)
-
+    app.include_router(farm.router, dependencies=[Depends(claims_own_role)])
+    documentation.mount(app)
+    dashboard.mount(app)
     return app
 
 
-class _BodyLimit:
-    """Files stream to disk and may be large; JSON is held in memory and may not."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self.files = RequestBodyLimitMiddleware(app, MOST_UPLOAD_BYTES)
-        self.json = RequestBodyLimitMiddleware(app, MOST_JSON_BYTES)
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path = scope.get("path", "")
-        is_file = path == "/datasets" or path.startswith("/blobs/")
-        await (self.files if is_file else self.json)(scope, receive, send)
+async def _explain(_: Request, error: Exception) -> JSONResponse:
+    return answer_to(error)

@@ -1,78 +1,114 @@
 """Routes for a search's life."""
 
-from fastapi import APIRouter, Response
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Header, Query, Response
 from sqlalchemy import select
 
-from stapes_core.views import CandidateView, EventView, NewSearch, SearchView
-from stapes_services.api.parameters import Page, TheController
+from stapes_core.errors import NotFoundError
+from stapes_core.views import CandidateView, NewSearch, SearchView
+from stapes_services.api.parameters import Page, SearchId, TheController, TheDisk
+from stapes_services.api.problems import documented
 from stapes_services.search import views
 from stapes_services.search.export import export
-from stapes_services.store.tables import CandidateRow, EventRow, SearchRow
+from stapes_services.store.tables import CandidateRow, SearchRow
 
 router = APIRouter(prefix="/searches", tags=["searches"])
 
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        max_length=200,
+        pattern="^[!-~]+$",
+        description="Any unique text. The same key and body again give the same search",
+        examples=["nightly-2027-01-01"],
+    ),
+]
+_SET = "5f" * 32
+_EXAMPLES = [
+    {"dataset": _SET},
+    {"dataset": _SET, "population": 30, "generations": 5, "max_latency_ms": 40, "seed": 1},
+]
 
-@router.post("", status_code=201)
-def start_search(controller: TheController, search: NewSearch) -> SearchView:
-    return controller.start_search(search)
+
+@router.post("", status_code=201, responses=documented(404, 409))
+def start_search(
+    controller: TheController,
+    disk: TheDisk,
+    search: Annotated[NewSearch, Body(examples=_EXAMPLES)],
+    response: Response,
+    idempotency_key: IdempotencyKey = None,
+) -> SearchView:
+    disk.require_room()
+    view = controller.start_search(search)
+    response.headers["Location"] = f"/searches/{view.id}"
+    return view
 
 
 @router.get("")
 def list_searches(controller: TheController, page: Page) -> list[SearchView]:
     """The oldest first."""
-    query = select(SearchRow.id).order_by(SearchRow.created_at, SearchRow.id)
     with controller.database.reading() as session:
-        ids = session.scalars(query.offset(page.offset).limit(page.limit)).all()
-    return [controller.view(search_id) for search_id in ids]
+        ids = page.of(session, select(SearchRow.id).order_by(SearchRow.created_at, SearchRow.id))
+    found = []
+    for search_id in ids:
+        with suppress(NotFoundError):  # deleted meanwhile
+            found.append(controller.view(search_id))
+    return found
 
 
 @router.get("/{search_id}")
-def show_search(controller: TheController, search_id: str) -> SearchView:
+def show_search(controller: TheController, search_id: SearchId) -> SearchView:
     return controller.view(search_id)
 
 
-@router.post("/{search_id}/cancel")
-def cancel_search(controller: TheController, search_id: str) -> SearchView:
+@router.delete("/{search_id}", status_code=204, responses=documented(409))
+def delete_search(controller: TheController, search_id: SearchId) -> None:
+    """With its candidates, and the files that nothing else uses. Cancel a running one first."""
+    controller.delete(search_id)
+
+
+@router.post("/{search_id}/cancel", responses=documented(409))
+def cancel_search(controller: TheController, search_id: SearchId) -> SearchView:
     """Stops it. All that has finished is kept."""
     return controller.cancel(search_id)
 
 
 @router.post("/{search_id}/resume")
-def resume_search(controller: TheController, search_id: str) -> SearchView:
+def resume_search(controller: TheController, disk: TheDisk, search_id: SearchId) -> SearchView:
     """Goes on with one that was interrupted or cancelled, or that failed."""
+    disk.require_room()
     return controller.resume(search_id)
 
 
 @router.get("/{search_id}/candidates")
-def list_candidates(controller: TheController, search_id: str, page: Page) -> list[CandidateView]:
+def list_candidates(
+    controller: TheController, search_id: SearchId, page: Page
+) -> list[CandidateView]:
+    """Every one that was proposed, in order."""
     with controller.read(search_id) as search:
         query = select(CandidateRow).where(search.mine).order_by(CandidateRow.id)
-        rows = search.session.scalars(query.offset(page.offset).limit(page.limit))
-        return [views.candidate_view(row, search.fitness) for row in rows]
+        return [views.candidate_view(row, search.fitness) for row in page.of(search.session, query)]
 
 
 @router.get("/{search_id}/front")
-def show_front(controller: TheController, search_id: str) -> list[CandidateView]:
+def show_front(controller: TheController, search_id: SearchId, page: Page) -> list[CandidateView]:
     """Those that no other beats in accuracy, energy and flash; the most accurate first."""
     with controller.read(search_id) as search:
-        return views.front_view(search)
-
-
-@router.get("/{search_id}/events")
-def list_events(controller: TheController, search_id: str, page: Page) -> list[EventView]:
-    """What has happened, the oldest first. To follow it, pass the count so far as `offset`."""
-    with controller.read(search_id) as search:
-        query = select(EventRow).where(EventRow.search_id == search_id).order_by(EventRow.id)
-        rows = search.session.scalars(query.offset(page.offset).limit(page.limit))
-        return [EventView.model_validate(row, from_attributes=True) for row in rows]
+        return page.cut(views.front_view(search))
 
 
 @router.get(
     "/{search_id}/export",
     response_class=Response,
-    responses={200: {"content": {"application/zip": {}}}},
+    responses={200: {"content": {"application/zip": {}}}} | documented(409),
 )
-def export_bundle(controller: TheController, search_id: str, pick: str = "recommended") -> Response:
+def export_bundle(
+    controller: TheController,
+    search_id: SearchId,
+    pick: Annotated[str, Query(examples=["recommended", "fastest", "17"])] = "recommended",
+) -> Response:
     """The bundle of a pick, or of the measured candidate with that id."""
     with controller.read(search_id) as search:
         archive = export(search, pick, controller.blobs)

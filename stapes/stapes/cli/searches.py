@@ -62,6 +62,10 @@ def search(
     pattern: Pattern = None,
     strategy: Annotated[str | None, typer.Option(help="default, fitness or random.")] = None,
     engine: Annotated[str | None, typer.Option(help="compiled (the default) or tflm.")] = None,
+    boards: Annotated[
+        str | None,
+        typer.Option(help="auto (the default), real, emulated, or finalists: only they on real."),
+    ] = None,
     max_latency_ms: Annotated[float | None, typer.Option(help="From PCM to logits.")] = None,
     max_flash_kb: Annotated[float | None, typer.Option(help="Of the whole image.")] = None,
     max_ram_kb: Annotated[float | None, typer.Option(help="Stack included.")] = None,
@@ -82,7 +86,11 @@ def resume(common: Common, search_id: SearchId, workers: Workers = None) -> None
     """Go on with a search that was interrupted or cancelled, or that failed."""
     with Progress(common) as progress:
         view = stapes.resume(
-            search_id, workers=workers, on_progress=progress.update, **common.place
+            search_id,
+            workers=workers,
+            on_progress=progress.update,
+            on_dashboard=_show_dashboard,
+            **common.place,
         )
     _conclude(common, view)
 
@@ -109,6 +117,13 @@ def cancel(common: Common, search_id: SearchId) -> None:
 
 
 @command()
+def delete(common: Common, search_id: SearchId) -> None:
+    """Remove a search that has ended, with its models, for good. Exported bundles stay."""
+    stapes.delete(search_id, **common.place)
+    common.print({"id": search_id, "deleted": True}, lambda: f"Search {search_id} is deleted.")
+
+
+@command()
 def export(
     common: Common,
     search_id: SearchId,
@@ -129,9 +144,14 @@ def _search(common: Common, data: Path, options: dict[str, Any]) -> "SearchView"
             data,
             on_data=lambda found: stderr.print(render_data.inspection(found, in_full=False)),
             on_progress=progress.update,
+            on_dashboard=_show_dashboard,
             **common.place,
             **options,
         )
+
+
+def _show_dashboard(address: str) -> None:
+    stderr.print(f"Watch it at {address}", soft_wrap=True)
 
 
 def _conclude(common: Common, view: "SearchView") -> None:

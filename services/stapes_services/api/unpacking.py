@@ -1,0 +1,65 @@
+"""Decodes an uploaded zip, as a program of its own: `python -m` this, with a scratch folder.
+
+What it reads is a stranger's, so it must not be able to crash, stall or swamp the controller.
+"""
+
+import sys
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import Field
+
+from stapes_core.blobs import BlobStore
+from stapes_core.dataset import Dataset
+from stapes_core.errors import StapesError
+from stapes_core.message import Message
+from stapes_datasets.inspection import Inspection
+
+ARCHIVE, OPTIONS, RESULT, FILES = "upload.zip", "options.json", "result.json", "files"
+
+# Speech packs 2 to 1, and words padded with digital silence perhaps 20 to 1.
+MOST_PACKING_RATIO = 100
+ALWAYS_UNPACKED_BYTES = 200_000_000
+
+
+class Reading(Message):
+    """How to read the recordings, as for `stapes search`."""
+
+    pattern: str | None = Field(None, max_length=1000, examples=["{label}/{speaker}_*"])
+    split_seed: int = Field(0, ge=0, lt=2**63)
+    window_ms: int | None = None
+
+
+class Unpacked(Message):
+    found: tuple[Dataset, Inspection] | None = None
+    refusal: str = ""
+
+
+def unpack(folder: Path) -> Unpacked:
+    from stapes_datasets.prepare import prepare  # the decoders are slow to load
+
+    archive = folder / ARCHIVE
+    how = Reading.model_validate_json((folder / OPTIONS).read_bytes())
+    try:
+        _refuse_bomb(archive)
+        blobs = BlobStore(folder / FILES)
+        return Unpacked(found=prepare(archive, blobs, how.pattern, how.split_seed, how.window_ms))
+    except StapesError as error:
+        return Unpacked(refusal=str(error).replace(str(archive), "The upload"))
+
+
+def _refuse_bomb(archive: Path) -> None:
+    most_bytes = max(MOST_PACKING_RATIO * archive.stat().st_size, ALWAYS_UNPACKED_BYTES)
+    # `prepare` says what is wrong with a zip that can't be read.
+    with suppress(zipfile.BadZipFile, ValueError, RuntimeError), zipfile.ZipFile(archive) as opened:
+        if sum(member.file_size for member in opened.infolist()) > most_bytes:
+            raise StapesError(f"The zip unpacks to over {MOST_PACKING_RATIO} times its size.")
+
+
+if __name__ == "__main__":
+    scratch = Path(sys.argv[1])
+    try:
+        (scratch / RESULT).write_text(unpack(scratch).model_dump_json(), "utf-8")
+    except OSError as failure:
+        sys.exit(failure.errno or 1)
