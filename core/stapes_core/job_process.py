@@ -4,6 +4,7 @@ The work is kept out of the process that holds the lease, so that neither a cras
 call can stop the renewals.
 """
 
+import json
 import os
 import pkgutil
 import queue
@@ -23,11 +24,17 @@ from stapes_core.jobs import JOB, OUTCOME, Failure, Job, Outcome
 
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 _LOG_TAIL_BYTES = 2000
-_MACHINE_FAULT_STATUS = 75
+_KILLED_FROM_OUTSIDE = (-9, -15)
+_READY = b"ready\n"
+_MACHINE_FAULT = b"!"  # starts a reply, since with a full disk the log would stay empty
 
 
 class MachineError(StapesError):
     """No fault of the job's, such as a full disk or a broken install. Any job would fail here."""
+
+    def __init__(self, message: str, errno: int | None = None) -> None:
+        super().__init__(message)
+        self.errno = errno
 
 
 class JobProcess:
@@ -45,6 +52,7 @@ class JobProcess:
             env=os.environ | _ONE_THREAD | dict(environment or {}),
             start_new_session=True,  # Ctrl-C is for the parent to handle
         )
+        self._ready = False
         self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         threading.Thread(target=self._read_replies, daemon=True).start()
 
@@ -59,13 +67,15 @@ class JobProcess:
             line = self._replies.get(timeout=timeout_s)
         except queue.Empty:
             return None
+        if line.startswith(_MACHINE_FAULT):
+            raise MachineError(*json.loads(line.removeprefix(_MACHINE_FAULT)))
         if line.endswith(b"\n"):
             return OUTCOME.validate_json(line)
         status = self._child.wait()
         self._log.seek(max(self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES, 0))
         printed = self._log.read().decode(errors="replace").strip()
-        if status == _MACHINE_FAULT_STATUS:
-            raise MachineError(printed.rpartition("\n")[2])
+        if not self._ready and status not in _KILLED_FROM_OUTSIDE:
+            raise MachineError(f"Its job process ends at once, with status {status}. {printed}")
         message = f"The job's process ended with status {status}. {printed}"
         return Failure(type=FailureKind.WORKER_LOST, message=message.strip())
 
@@ -102,7 +112,10 @@ class JobProcess:
         assert self._child.stdout
         with self._child.stdout as replies:
             for line in replies:
-                self._replies.put(line)
+                if line == _READY:
+                    self._ready = True
+                else:
+                    self._replies.put(line)
         self._replies.put(b"")
 
 
@@ -120,9 +133,12 @@ def _read_jobs(source: IO[bytes], jobs: queue.SimpleQueue[bytes]) -> None:
     _kill_tree(os.getpid())  # the pipe closes however the parent ends, `kill -9` included
 
 
-def _give_up(error: Exception) -> NoReturn:
-    print(f"{type(error).__name__}: {' '.join(str(error).split())}", file=sys.stderr, flush=True)
-    os._exit(_MACHINE_FAULT_STATUS)
+def _give_up(error: Exception, replies: IO[bytes]) -> NoReturn:
+    message = str(error) if isinstance(error, StapesError) else f"{type(error).__name__}: {error}"
+    fault = json.dumps([" ".join(message.split()), getattr(error, "errno", None)])
+    replies.write(_MACHINE_FAULT + fault.encode() + b"\n")
+    replies.flush()
+    os._exit(1)
 
 
 def _serve(handler: str, home: str) -> None:
@@ -135,14 +151,16 @@ def _serve(handler: str, home: str) -> None:
     try:
         do = pkgutil.resolve_name(handler)(Path(home))
     except Exception as error:
-        _give_up(error)
+        _give_up(error, replies)
+    replies.write(_READY)
+    replies.flush()
     while True:
         try:
             outcome = do(JOB.validate_json(jobs.get()))
         except JobError as error:
             outcome = Failure(type=error.kind, message=str(error))
-        except OSError as error:
-            _give_up(error)
+        except (OSError, MachineError) as error:
+            _give_up(error, replies)
         replies.write(outcome.model_dump_json().encode() + b"\n")
         replies.flush()
 

@@ -1,17 +1,19 @@
 """The loop of every worker and board: claim a job, keep its lease while it runs, report."""
 
+import errno
 import logging
 import os
 import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TypeVar
 
+from stapes_core.blob_cache import BlobCache
 from stapes_core.build import Engine
 from stapes_core.client import Client, UnreachableError
-from stapes_core.errors import ConflictError, FailureKind, StapesError
+from stapes_core.errors import ConflictError, FailureKind, NotFoundError, StapesError
 from stapes_core.farm import Bench, Claim, Lease
 from stapes_core.job_process import JobProcess, MachineError
 from stapes_core.jobs import Failure, Outcome, Role, Trained
@@ -22,6 +24,7 @@ CLAIM_WAIT_S = 1.0
 RETRY_AFTER_S = 1.0
 STOP_CHECK_S = 0.1
 STALLED_AFTER_S = 60.0
+CONTACT_FILE = "last-contact"  # touched whenever the controller answers, for health checks
 
 # TensorFlow keeps a little of every graph that it has run; a new process gives that back.
 MOST_GROWTH_BYTES = 350_000_000
@@ -38,6 +41,8 @@ class Runner(threading.Thread):
     """Outlasts the controller's absence and the death of its own `JobProcess`.
 
     That process gets `environment`. Before each claim, `amend` may bring the claim up to date.
+    After a claim that found no job, `pause` returns when another is worth making. A `local` runner
+    shares the controller's home; any other works on cached copies of its files.
     """
 
     def __init__(
@@ -51,6 +56,7 @@ class Runner(threading.Thread):
         name: str | None = None,
         environment: Mapping[str, str] | None = None,
         amend: Callable[[Claim], Claim] = lambda claim: claim,
+        pause: Callable[[], None] = lambda: None,
     ) -> None:
         name = name or f"{socket.gethostname()}-{os.getpid()}-{role}-{number}"
         super().__init__(name=name, daemon=True)
@@ -59,9 +65,16 @@ class Runner(threading.Thread):
         self.error: StapesError | None = None
         self._settings = settings
         self._handler = handler
-        self._environment = environment
+        self._environment = dict(environment or {})
         self._amend = amend
-        self._client = Client(settings.url, settings.token)
+        self._pause = pause
+        self._blobs = settings.blobs
+        self._cache = None
+        token = settings.token
+        if not local:
+            self._cache = BlobCache(settings.home / "cache", settings.cache_limit_gb * 1e9)
+            token = (settings.worker_token if role == "worker" else settings.agent_token) or token
+        self._client = Client(settings.url, token)
         self._claim = Claim(
             name=self.name, role=role, benches=benches or {}, local=local, wait_s=CLAIM_WAIT_S
         )
@@ -72,44 +85,64 @@ class Runner(threading.Thread):
 
     def run(self) -> None:
         try:
-            while True:
-                process = JobProcess(self._handler, self._settings.home, self._environment)
-                try:
-                    self._serve_with(process)
-                finally:
-                    process.stop()
+            with self._cache.slot() if self._cache else nullcontext(self._blobs) as self._blobs:
+                environment = self._environment | {"STAPES_JOB_FOLDER": str(self._blobs.root)}
+                while True:
+                    process = JobProcess(self._handler, self._settings.home, environment)
+                    try:
+                        self._serve_with(process)
+                    finally:
+                        process.stop()
         except _StoppedError:
             pass
         except (StapesError, OSError) as error:
-            self.error = StapesError(f"{self.name} can't go on. {error}")
+            self.error = StapesError(f"{self.name} can't go on. {self._explain(error)}")
         finally:
             self._client.close()
+
+    def _explain(self, error: Exception) -> str:
+        if getattr(error, "errno", None) not in (errno.ENOSPC, errno.EDQUOT):
+            return str(error)
+        limit = ", or lower STAPES_CACHE_LIMIT_GB" if self._cache else ""
+        return f"A disk is full: {error}. Make room for {self._settings.home}{limit}."
 
     def _serve_with(self, process: JobProcess) -> None:
         """Returns when the process should be replaced."""
         first_size = None
         while first_size is None or process.own_memory_bytes < first_size + MOST_GROWTH_BYTES:
             lease = self._persist(lambda: self._client.claim(self._amend(self._claim)))
+            self._note_contact()
             if lease is None:
+                if not process.alive:  # a broken machine shows now, and no job pays for the death
+                    process.outcome(RETRY_AFTER_S)
+                    return
+                self._pause()
                 continue
             try:
                 self._do(lease, process)
-            except ConflictError:  # cancelled, or given to another
+            except (ConflictError, NotFoundError):  # cancelled, deleted, or given to another
                 return
             except (_StoppedError, MachineError, OSError):  # no fault of the job's
                 with suppress(StapesError):
                     self._client.release(lease)
                 raise
+            finally:
+                if self._cache:
+                    self._cache.clear(self._blobs)
             if not process.alive:
                 return
             first_size = first_size or process.own_memory_bytes
 
     def _do(self, lease: Lease, process: JobProcess) -> None:
-        blobs, finished, lost = self._settings.blobs, threading.Event(), threading.Event()
+        finished, lost = threading.Event(), threading.Event()
         renewer = threading.Thread(target=self._renew, args=(lease, finished, lost), daemon=True)
         renewer.start()
         try:
-            self._persist(lambda: self._client.download(lease.job.blobs(), blobs))
+            if cache := self._cache:
+                needed, download = lease.job.blobs(), self._client.download
+                self._persist(
+                    lambda: cache.lend(needed, self._blobs, download, self._raise_if_stopping)
+                )
             process.submit(lease.job)
             outcome = self._await(process, lost)
             if isinstance(outcome, Failure) and outcome.type == FailureKind.WORKER_LOST:
@@ -136,7 +169,7 @@ class Runner(threading.Thread):
     def _report(self, lease: Lease, outcome: Outcome) -> None:
         def send() -> None:
             if isinstance(outcome, Trained):
-                self._client.upload(outcome.blobs(), self._settings.blobs)
+                self._client.upload(outcome.blobs(), self._blobs)
             self._client.complete(lease, outcome)
 
         self._persist(send)
@@ -145,11 +178,17 @@ class Runner(threading.Thread):
         while not finished.wait(RENEW_EVERY_S):
             try:
                 self._client.renew(lease)
+                self._note_contact()
             except UnreachableError:
                 continue
             except StapesError:
                 lost.set()
                 return
+
+    def _note_contact(self) -> None:
+        if self._cache:
+            with suppress(OSError):
+                (self._settings.home / CONTACT_FILE).touch()
 
     def _persist(self, call: Callable[[], T]) -> T:
         """Calls until the controller answers."""

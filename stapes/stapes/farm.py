@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from math import ceil
 
 from stapes_core.build import Engine
@@ -32,12 +33,12 @@ class Farm:
     def start_pool(self, workers: int | None = None, boards: int | None = None) -> None:
         """Training processes and emulated boards on this machine, unless the controller is not."""
         from stapes_agent.runners import emulated_boards
-        from stapes_workers.runners import default_count, trainers
+        from stapes_workers.runners import plan_slots, trainers
 
         if self.is_local:
-            workers = default_count() if workers is None else workers
-            boards = max(ceil(workers / WORKERS_PER_BOARD), 1) if boards is None else boards
-            self.pool = trainers(self.settings, workers, local=True)
+            slots = plan_slots(self.settings, workers)
+            boards = max(ceil(len(slots) / WORKERS_PER_BOARD), 1) if boards is None else boards
+            self.pool = trainers(self.settings, slots, local=True)
             self.pool += emulated_boards(self.settings, boards, local=True)
             self.exits.enter_context(running(self.pool))
 
@@ -50,7 +51,8 @@ def connect(settings: Settings) -> Iterator[Farm]:
             client = exits.enter_context(closing(Client(settings.url, settings.token)))
             yield Farm(client, settings, is_local=False, exits=exits)
     else:
-        with host(settings.model_copy(update={"token": secrets.token_hex()})) as farm:
+        private = {"token": secrets.token_hex(), "broker_url": None}  # no worker knows its address
+        with host(settings.model_copy(update=private)) as farm:
             yield farm
 
 
@@ -58,9 +60,17 @@ def connect(settings: Settings) -> Iterator[Farm]:
 def host(
     settings: Settings, address: str = "127.0.0.1", port: int = 0, adopt_all: bool = False
 ) -> Iterator[Farm]:
-    from stapes_services.server import running_controller
+    from stapes_services.controller import Controller
+    from stapes_services.server import serving
+    from stapes_services.wakeups import waking_workers
 
     with ExitStack() as exits:
-        url = exits.enter_context(running_controller(settings, address, port, adopt_all))
+        controller = Controller(settings, adopt_all)
+        exits.callback(controller.stop)
+        url = exits.enter_context(serving(controller, settings, address, port))
+        controller.start()
         client = exits.enter_context(closing(Client(url, settings.token)))
+        if settings.broker_url:
+            waiting_jobs = partial(controller.queued, "worker")
+            exits.enter_context(waking_workers(settings.broker_url, waiting_jobs))
         yield Farm(client, settings.model_copy(update={"url": url}), is_local=True, exits=exits)

@@ -1,21 +1,100 @@
 """One runner for each training process. Importing this does not import TensorFlow."""
 
+import logging
 import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import cycle, islice
 
 import psutil
 
-from stapes_core.runner import Runner
+from stapes_core.errors import StapesError
+from stapes_core.runner import Runner, running
 from stapes_core.settings import Settings
+from stapes_workers.celery_worker import Bell, consuming
+from stapes_workers.gpus import Gpu, find_gpus, missing_extra
 
+HANDLER = "stapes_workers.worker:Worker"
 MEMORY_PER_WORKER_BYTES = 1_500_000_000
+GPU_MEMORY_PER_WORKER_BYTES = 1_500_000_000
+
+log = logging.getLogger(__name__)
 
 
-def trainers(settings: Settings, count: int, local: bool = False) -> list[Runner]:
-    handler = "stapes_workers.worker:Worker"
-    return [Runner(settings, "worker", handler, number, local) for number in range(1, count + 1)]
+def plan_slots(settings: Settings, count: int | None = None) -> list[Gpu | None]:
+    """Each training process's GPU, if any. By default as many as cores and memory allow."""
+    gpus = [] if count == 0 else _usable_gpus(settings.gpu)
+    most = count or _most_processes()
+    if not gpus:
+        return [None] * (most if count is None else count)
+    # In turns, so that all GPUs get work, and each for as long as it has memory.
+    places = [gpu for turn in range(most) for gpu in gpus if _has_room(gpu, turn + 1)]
+    if not places:
+        raise StapesError("No GPU has 1.5 GB free. STAPES_GPU=0 trains on the CPU.")
+    return list(islice(cycle(places), count) if count else places[:most])
 
 
-def default_count() -> int:
+def trainers(
+    settings: Settings,
+    slots: Sequence[Gpu | None],
+    local: bool = False,
+    handler: str = HANDLER,
+    name: str | None = None,
+    pause: Callable[[], None] = lambda: None,
+) -> list[Runner]:
+    return [
+        Runner(
+            settings,
+            "worker",
+            handler,
+            number,
+            local,
+            name=name and f"{name}-{number}",
+            environment={
+                "CUDA_VISIBLE_DEVICES": gpu.selector if gpu else "",
+                "STAPES_GPU": str(gpu is not None),
+            },
+            pause=pause,
+        )
+        for number, gpu in enumerate(slots, 1)
+    ]
+
+
+@contextmanager
+def working(
+    settings: Settings, slots: Sequence[Gpu | None], handler: str = HANDLER, name: str | None = None
+) -> Iterator[list[Runner]]:
+    """A worker machine. Celery wakes its idle slots; with no broker they keep asking for jobs."""
+    with ExitStack() as exits:
+        if settings.broker_url:
+            bell = Bell()
+            runners = trainers(settings, slots, handler=handler, name=name, pause=bell.wait)
+            exits.enter_context(running(runners))
+            exits.callback(bell.close)
+            exits.enter_context(consuming(settings.broker_url, bell, len(slots)))
+            for runner in runners:  # first of all, or they would take jobs while Celery stops
+                exits.callback(runner.stop)
+        else:
+            runners = trainers(settings, slots, handler=handler, name=name)
+            exits.enter_context(running(runners))
+        yield runners
+
+
+def _usable_gpus(wanted: bool | None) -> list[Gpu]:
+    gpus, extra = [] if wanted is False else find_gpus(), missing_extra()
+    if wanted and not gpus:
+        raise StapesError("STAPES_GPU is set, but nvidia-smi and CUDA_VISIBLE_DEVICES give no GPU.")
+    if gpus and extra and not wanted:
+        log.info("Training on the CPU. For the GPU: pip install 'stapes[%s]'.", extra)
+        return []
+    return gpus
+
+
+def _has_room(gpu: Gpu, processes: int) -> bool:
+    return gpu.free_bytes is None or gpu.free_bytes >= processes * GPU_MEMORY_PER_WORKER_BYTES
+
+
+def _most_processes() -> int:
     """One for each core that this process may use, as far as the free memory goes."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(1, min(cores or 1, psutil.virtual_memory().available // MEMORY_PER_WORKER_BYTES))
