@@ -1,4 +1,4 @@
-"""Routes that move files by their hash. Workers and agents get only what their running jobs need."""
+"""Routes that move files by their hash. Workers and agents get only what their jobs need."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
