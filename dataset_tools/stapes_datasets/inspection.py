@@ -10,6 +10,8 @@ from stapes_core.message import Message
 PartName = Literal["train", "validation", "test"]
 PART_NAMES: tuple[PartName, ...] = ("train", "validation", "test")
 SpeakerKind = Literal["speakers", "recordings", "unknown"]
+Task = Literal["language", "number"]
+"""What to take as the label in a set such as SpokeN-100."""
 
 
 class Skipped(Message):
@@ -49,6 +51,14 @@ class SplitSummary(Message):
     test: PartSummary | None = Field(description="None: each speaker is held out in turn")
 
 
+class Fold(Message):
+    """The speakers, or source recordings, of one round of cross-validation."""
+
+    number: int = Field(description="From 1")
+    train: list[str] = Field(description="Validation speakers are taken from these")
+    test: list[str]
+
+
 class Inspection(Message):
     name: str
     layout: str
@@ -65,6 +75,8 @@ class Inspection(Message):
     noise_s: float = Field(description="Background noise, which is stored but not trained on")
     unequal_labels: bool = Field(False, description="See `Dataset.unequal_labels`")
     split: SplitSummary | None = Field(description="None: see `problems`")
+    languages: dict[str, int] = {}
+    folds: list[Fold] = Field([], description="Those that came with the set")
     duplicates: list[Duplicate]
     leaks: list[Leak]
     skipped: list[Skipped] = Field(description="Files that are unreadable or have no label")

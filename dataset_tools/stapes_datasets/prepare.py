@@ -15,10 +15,11 @@ from stapes_core.blobs import BlobStore
 from stapes_core.dataset import ClipIndex, Dataset, GroupKind, Part
 from stapes_core.errors import StapesError
 from stapes_core.message import Digest
-from stapes_datasets.inspection import Inspection, Skipped
+from stapes_datasets.inspection import Inspection, Skipped, Task
 from stapes_datasets.layouts.detect import open_listing
 from stapes_datasets.scan import Clip, decode_files
-from stapes_datasets.survey import no_audio_error, survey
+from stapes_datasets.split import Split
+from stapes_datasets.survey import Survey, no_audio_error, survey
 from stapes_datasets.text import name_key, some_of
 from stapes_datasets.window import SAMPLES_PER_MS, Pcm, check_window, cut_window
 
@@ -27,14 +28,18 @@ _LABELS_SHOWN = 40
 
 
 def inspect(
-    source: Path, pattern: str | None = None, split_seed: int = 0, window_ms: int | None = None
+    source: Path,
+    pattern: str | None = None,
+    split_seed: int = 0,
+    window_ms: int | None = None,
+    label: Task | None = None,
 ) -> Inspection:
     """What `prepare` would make of the source. Writes nothing.
 
     Raises `StapesError` if there is no audio, or if the labels can't be told. A set that can be
     read but not searched has `problems`.
     """
-    return survey(source, pattern, split_seed, window_ms, None).inspection
+    return survey(source, pattern, split_seed, window_ms, None, label).inspection
 
 
 def prepare(
@@ -43,20 +48,28 @@ def prepare(
     pattern: str | None = None,
     split_seed: int = 0,
     window_ms: int | None = None,
+    label: Task | None = None,
 ) -> tuple[Dataset, Inspection]:
     """Decodes, cuts, splits and stores a set. Raises `StapesError` for any of its `problems`."""
+    with open_spool(blobs) as spool:
+        found = survey(source, pattern, split_seed, window_ms, spool, label)
+        if not found.split:
+            raise StapesError(" ".join(found.inspection.problems))
+        return store(found, found.split, spool, blobs), found.inspection
+
+
+def open_spool(blobs: BlobStore) -> IO[bytes]:
     blobs.root.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=blobs.root) as spool:  # /tmp may be memory
-        found = survey(source, pattern, split_seed, window_ms, spool)
-        inspection, split = found.inspection, found.split
-        if not split:
-            raise StapesError(" ".join(inspection.problems))
-        parts = {
-            name: _store_part(clips, inspection, split.grouped_by, spool, blobs)
-            for name, clips in split.parts.items()
-        }
-    noise = found.noise
-    dataset = Dataset(
+    return tempfile.TemporaryFile(dir=blobs.root)  # /tmp may be memory
+
+
+def store(found: Survey, split: Split, spool: IO[bytes], blobs: BlobStore) -> Dataset:
+    inspection, noise = found.inspection, found.noise
+    parts = {
+        name: _store_part(clips, inspection, split.grouped_by, spool, blobs)
+        for name, clips in split.parts.items()
+    }
+    return Dataset(
         name=inspection.name,
         labels=list(inspection.labels),
         window_ms=inspection.window_ms,
@@ -69,7 +82,6 @@ def prepare(
         unequal_labels=inspection.unequal_labels,
         caveats=inspection.caveats,
     )
-    return dataset, inspection
 
 
 @dataclass(frozen=True)
@@ -89,11 +101,12 @@ class LabelledWindows:
     window_ms: int
     pattern: str | None
     known_labels: Sequence[str]
+    label: Task | None = None
     skipped: list[Skipped] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[Batch]:
         size = max(1, _BATCH_SAMPLES // (self.window_ms * SAMPLES_PER_MS))
-        with open_listing(self.source, self.pattern, self.known_labels) as listing:
+        with open_listing(self.source, self.pattern, self.known_labels, self.label) as listing:
             self.skipped = list(listing.skipped)
             entries = []
             for entry in listing.entries:
@@ -132,14 +145,18 @@ class LabelledWindows:
 
 
 def read_labelled(
-    source: Path, window_ms: int, pattern: str | None = None, known_labels: Sequence[str] = ()
+    source: Path,
+    window_ms: int,
+    pattern: str | None = None,
+    known_labels: Sequence[str] = (),
+    label: Task | None = None,
 ) -> LabelledWindows:
     """Every labelled clip of a set, unsplit.
 
     With `known_labels`, labels come back in that spelling, and clips of other labels are skipped.
     """
     check_window(window_ms)
-    return LabelledWindows(source, window_ms, pattern, known_labels)
+    return LabelledWindows(source, window_ms, pattern, known_labels, label)
 
 
 def _store_part(

@@ -3,10 +3,10 @@
 import hashlib
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from stapes_datasets.layouts.listing import Entry
 from stapes_datasets.window import Extent, Pcm, find_sound
 
 _THREADS = min(4, os.cpu_count() or 1)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,15 +39,26 @@ class Clip:
 
 
 def decode_files(files: Iterable[File]) -> Iterator[Audio | Skipped]:
+    return read_files(files, decode)
+
+
+def read_files(files: Iterable[File], read: Callable[[IO[bytes]], T]) -> Iterator[T | Skipped]:
     """In order, and only a few files ahead of the reader."""
     with ThreadPoolExecutor(_THREADS) as pool:
-        pending: deque[Future[Audio | Skipped]] = deque()
+        pending: deque[Future[T | Skipped]] = deque()
         for file in files:
-            pending.append(pool.submit(_decode_file, file))
+            pending.append(pool.submit(_read_file, file, read))
             if len(pending) > 2 * _THREADS:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def fingerprint(pcm: Pcm) -> bytes:
+    """The same however many zeros pad the samples."""
+    nonzero = np.flatnonzero(pcm)
+    unpadded = pcm[nonzero[0] : nonzero[-1] + 1] if nonzero.size else pcm[:0]
+    return hashlib.sha256(unpadded.tobytes()).digest()
 
 
 def scan(entries: list[Entry], spool: IO[bytes] | None) -> tuple[list[Clip], list[Skipped]]:
@@ -56,18 +68,16 @@ def scan(entries: list[Entry], spool: IO[bytes] | None) -> tuple[list[Clip], lis
         if isinstance(audio, Skipped):
             skipped.append(audio)
             continue
-        nonzero = np.flatnonzero(audio.pcm)
-        if not nonzero.size:
+        if not audio.pcm.any():
             skipped.append(Skipped(path=entry.file.name, reason="every sample is zero"))
             continue
-        unpadded = audio.pcm[nonzero[0] : nonzero[-1] + 1]
         clips.append(
             Clip(
                 entry.file.name,
                 entry.label,
                 entry.speaker,
                 entry.part,
-                hashlib.sha256(unpadded.tobytes()).digest(),
+                fingerprint(audio.pcm),
                 find_sound(audio.pcm),
                 audio.recorded_rate_hz,
                 (spool.tell(), spool.write(audio.pcm.tobytes())) if spool else (0, 0),
@@ -76,10 +86,10 @@ def scan(entries: list[Entry], spool: IO[bytes] | None) -> tuple[list[Clip], lis
     return clips, skipped
 
 
-def _decode_file(file: File) -> Audio | Skipped:
+def _read_file(file: File, read: Callable[[IO[bytes]], T]) -> T | Skipped:
     try:
         with file.open() as opened:
-            return decode(opened)
+            return read(opened)
     except OSError as error:
         return Skipped(path=file.name, reason=str(error.strerror))
     except UnreadableError as error:

@@ -3,10 +3,11 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from stapes_core.dataset import GroupKind
-from stapes_datasets.inspection import PART_NAMES, Leak, PartName
+from stapes_core.errors import StapesError
+from stapes_datasets.inspection import PART_NAMES, Fold, Leak, PartName
 from stapes_datasets.scan import Clip
 from stapes_datasets.text import name_key, natural_order, some_of
 
@@ -41,6 +42,24 @@ def split_clips(clips: Sequence[Clip], kind: GroupKind, seed: int) -> Split:
     for name, part in split.parts.items():
         if name != "train" and (missing := labels - {clip.label for clip in part}):
             split.caveats.append(f"The {name} part has no clips of {some_of(missing)}.")
+    return split
+
+
+def split_for_fold(clips: Sequence[Clip], kind: GroupKind, fold: Fold, seed: int) -> Split:
+    """Any split that the clips came with gives way to the fold."""
+    parts: dict[str | None, PartName] = dict.fromkeys(fold.train, "train")
+    parts |= dict.fromkeys(fold.test, "test")
+    placed = [replace(clip, part=parts[clip.speaker]) for clip in clips if clip.speaker in parts]
+    trained = {clip.label for clip in placed if clip.part == "train"}
+    if untrained := {clip.label for clip in clips} - trained:
+        raise StapesError(f"Fold {fold.number} has no training clips of {some_of(untrained)}.")
+    if not has_own_split(placed):
+        raise StapesError(f"Fold {fold.number} has no usable test clips.")
+    split = split_clips(placed, kind, seed)
+    if not split.parts["validation"]:
+        raise StapesError(f"Fold {fold.number} has too few clips to spare some for validation.")
+    if unplaced := len(clips) - len(placed):
+        split.caveats.append(f"Clips left out, as the fold does not name their {kind}: {unplaced}.")
     return split
 
 

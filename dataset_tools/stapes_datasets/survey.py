@@ -12,7 +12,7 @@ from stapes_core.dataset import STORED_RATE_HZ, GroupKind
 from stapes_core.errors import StapesError
 from stapes_datasets.duplicates import deduplicate
 from stapes_datasets.files import File
-from stapes_datasets.inspection import Inspection, PartSummary, Skipped, SplitSummary
+from stapes_datasets.inspection import Inspection, PartSummary, Skipped, SplitSummary, Task
 from stapes_datasets.layouts.detect import open_listing
 from stapes_datasets.layouts.listing import Entry
 from stapes_datasets.scan import Clip, decode_files, scan
@@ -36,14 +36,24 @@ class Survey:
     inspection: Inspection
     split: Split | None
     noise: Pcm
+    clips: list[Clip]
+    """Those that a split may use."""
+    kind: GroupKind
+    caveats: list[str]
+    """Those that hold for any split by speaker."""
 
 
 def survey(
-    source: Path, pattern: str | None, seed: int, window_ms: int | None, spool: IO[bytes] | None
+    source: Path,
+    pattern: str | None,
+    seed: int,
+    window_ms: int | None,
+    spool: IO[bytes] | None,
+    label: Task | None = None,
 ) -> Survey:
     if window_ms is not None:
         check_window(window_ms)
-    with open_listing(source, pattern) as listing:
+    with open_listing(source, pattern, label=label) as listing:
         clips, unreadable = scan(listing.entries, spool)
         noise, unreadable_noise = _read_noise(listing.noise)
     if not clips:
@@ -61,11 +71,11 @@ def survey(
     split = None if problems else split_clips(usable, kind, seed)
     if split and (problems := _split_problems(split)):
         split = None
-    if split:
-        doubt = listing.speakers.doubt if split.grouped_by != "clip" else None
-        caveats = [*split.caveats, *filter(None, [doubt]), *caveats]
     imbalance = _imbalance(usable)
     caveats += [*listing.caveats, *imbalance, *_uncut(usable)]
+    by_speaker = [*filter(None, [listing.speakers.doubt]), *caveats]
+    if split:
+        caveats = [*split.caveats, *(caveats if split.grouped_by == "clip" else by_speaker)]
     if window_ms is None:
         sample = usable or clips
         window_ms, window_reason = choose_window(
@@ -74,6 +84,7 @@ def survey(
     else:
         window_reason = "As asked."
 
+    languages = {entry.file.name: entry.language for entry in listing.entries}
     inspection = Inspection(
         name=listing.name,
         layout=listing.layout,
@@ -90,6 +101,8 @@ def survey(
         noise_s=round(len(noise) / STORED_RATE_HZ, 2),
         unequal_labels=bool(imbalance),
         split=split and _summarise(split, seed),
+        languages=tally(filter(None, (languages[clip.path] for clip in clips))),
+        folds=listing.folds,
         duplicates=unique.duplicates,
         leaks=split.leaks if split else [],
         skipped=sorted([*listing.skipped, *unreadable, *unreadable_noise], key=lambda s: s.path),
@@ -97,7 +110,7 @@ def survey(
         caveats=caveats,
         problems=problems,
     )
-    return Survey(inspection, split, noise)
+    return Survey(inspection, split, noise, usable, kind, by_speaker)
 
 
 def no_audio_error(source: Path, skipped: list[Skipped]) -> StapesError:

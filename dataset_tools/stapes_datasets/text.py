@@ -8,6 +8,11 @@ from functools import lru_cache
 
 _JOINER = re.compile(r"(?<=[^\s_-])[\s_-]+(?=[^\s_-])")
 _LEADING_ZEROS = re.compile(r"(?<![\d.,])0+(?=\d+$)")
+_CASED = [chr(code) for code in range(0x530)]  # Latin, Greek and Cyrillic
+_SMALL, _CAPITAL = ("".join(filter(case, _CASED)) for case in (str.islower, str.isupper))
+
+HUMP = f"(?-i:(?<=[{_SMALL}])(?=[{_CAPITAL}]))"
+"""An expression for the place between `Alice` and `Yes` in `AliceYes`."""
 
 
 def printable(name: str) -> str:

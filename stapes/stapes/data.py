@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from stapes_datasets.inspection import Inspection
+    from stapes_datasets.inspection import Inspection, Task
 
 
 def inspect(
@@ -15,8 +15,9 @@ def inspect(
     pattern: str | None = None,
     split_seed: int = 0,
     window_ms: int | None = None,
+    label: Task | None = None,
 ) -> Inspection:
     """What a search would make of `data`: labels, speakers, window, split and skipped files."""
     from stapes_datasets import prepare
 
-    return prepare.inspect(Path(data), pattern, split_seed, window_ms)
+    return prepare.inspect(Path(data), pattern, split_seed, window_ms, label)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from stapes_datasets.files import File
-from stapes_datasets.inspection import PartName, Skipped, SpeakerKind
+from stapes_datasets.inspection import Fold, PartName, Skipped, SpeakerKind
 
 
 @dataclass(slots=True)
@@ -13,6 +13,7 @@ class Entry:
     speaker: str | None = None
     """Or source recording."""
     part: PartName | None = None
+    language: str | None = None
 
 
 @dataclass
@@ -32,4 +33,5 @@ class Listing:
     skipped: list[Skipped] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
     noise: list[File] = field(default_factory=list)
+    folds: list[Fold] = field(default_factory=list)
     name: str = ""

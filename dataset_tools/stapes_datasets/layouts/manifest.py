@@ -71,7 +71,9 @@ def read_manifests(manifests: Sequence[Manifest], tree: Tree, *, walked: bool) -
             else:
                 speaker = manifest.cell(row, role)
                 known = speaker and speaker.lower() not in _NO_SPEAKER
-                entries.append(Entry(file, label, speaker if known else None, part or whole_part))
+                entry = Entry(file, label, speaker if known else None, part or whole_part)
+                entry.language = manifest.cell(row, "language") or None
+                entries.append(entry)
     mentioned = {entry.file.name for entry in entries} | {item.path for item in skipped}
     clips = [file for file in tree.files if file.is_audio]
     unlisted = [file for file in clips if file.name not in mentioned]

@@ -12,6 +12,7 @@ from stapes_datasets.files import File
 from stapes_datasets.inspection import Skipped
 from stapes_datasets.layouts.advice import clearest_row, pattern_option
 from stapes_datasets.layouts.fields import Column, folder_fields, name_columns
+from stapes_datasets.layouts.glued import unglued
 from stapes_datasets.layouts.listing import Entry, Listing, Speakers
 from stapes_datasets.layouts.placing import STRAYS, Placed, lift_second_sets, place, usual_depth
 from stapes_datasets.layouts.speakers import Reading, assign_speakers, fields_beside_labels
@@ -30,7 +31,7 @@ def read_names(files: Sequence[File], root_name: str, known_labels: Sequence[str
     prefix, depth = _wrappers([item for item in placed if item.part != "test"] or placed)
     inside = [item for item in placed if _keys(item.folders[: len(prefix)]) == _keys(prefix)]
     levels = [_folder_column(inside, level) for level in range(len(prefix), depth)]
-    fields = name_columns([item.stem for item in inside])
+    fields = name_columns(unglued([item.stem for item in inside]))
     known = frozenset(map(name_key, known_labels))
     only_label = prefix[-1] if prefix else root_name
     labels = _choose_labels(levels, fields, known, only_label, inside)
@@ -134,7 +135,7 @@ def _read_spoken_100(files: Sequence[File], root_name: str) -> Listing | None:
     for file in files:
         language, speaker = ["", root_name, *file.folders][-2:]
         if file.stem.isdecimal() and (match := _SPOKEN_100_FOLDER.fullmatch(name_key(language))):
-            entries.append(Entry(file, str(int(file.stem)), speaker))
+            entries.append(Entry(file, str(int(file.stem)), speaker, language=match[1]))
             languages.add(match[1])
         else:
             skipped.append(Skipped(path=file.name, reason="not named like the other files"))
@@ -146,7 +147,7 @@ def _read_spoken_100(files: Sequence[File], root_name: str) -> Listing | None:
     if folders.label_evidence > most_evidence or all(map(str.isdecimal, folders.distinct)):
         return None
     speakers = Speakers("speakers", "Read from the folders within each language.")
-    return Listing("SpokeN-100: the file's name is its label", entries, speakers, skipped)
+    return Listing("SpokeN-100: a folder for each language and speaker", entries, speakers, skipped)
 
 
 def _choose_labels(

@@ -10,7 +10,7 @@ from stapes_datasets.inspection import Skipped
 from stapes_datasets.layouts.listing import Entry, Listing, Speakers
 from stapes_datasets.layouts.placing import place
 from stapes_datasets.layouts.vocabulary import SPEAKER_TAGS, part_named
-from stapes_datasets.text import printable
+from stapes_datasets.text import HUMP, printable
 
 MAX_WILDCARDS = 10
 _ROLES = ("label", "speaker", "recording", "split")
@@ -52,7 +52,12 @@ def _read(files: Sequence[File], pattern: str, levels: list[re.Pattern[str]]) ->
         speaker = found.get("speaker") or found.get("recording")
         entries.append(Entry(file, found["label"], speaker, part))
     if not entries:
-        raise StapesError(f"No file matches the pattern {pattern!r}. One is {files[0].name}.")
+        touching = any(HUMP in level.pattern for level in levels)
+        raise StapesError(
+            f"No file matches the pattern {pattern!r}. One is {files[0].name}."
+            + " Between two fields that touch, nothing says where one ends but a capital letter."
+            * touching
+        )
     if "speaker" in roles or "recording" in roles:
         speakers = Speakers(
             "speakers" if "speaker" in roles else "recordings", "Read by the pattern."
@@ -87,7 +92,9 @@ def _compile(pattern: str, field: str) -> list[re.Pattern[str]]:
     used = set()
     for index, (name, literal) in enumerate(zip(names, pieces[2::2], strict=True)):
         touches_previous = index > 0 and not pieces[2 * index]
-        if touches_previous and name not in _NUMBERED:
+        if touches_previous and name in _ROLES and names[index - 1] in _ROLES:
+            expression += HUMP
+        elif touches_previous and name not in _NUMBERED:
             raise StapesError(
                 f"In the pattern {pattern!r}, nothing says where {pieces[2 * index - 1]} ends. "
                 "Put a separator after it, or {take} for digits."

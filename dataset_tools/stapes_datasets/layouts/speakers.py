@@ -12,7 +12,7 @@ from itertools import pairwise
 from stapes_datasets.layouts.fields import Column, folder_fields, kind_of, name_columns, tokens
 from stapes_datasets.layouts.listing import Entry, Speakers
 from stapes_datasets.layouts.vocabulary import COUNTER_TAGS, VARIANT_TAGS, WEAK_SPEAKER_TAGS
-from stapes_datasets.text import name_key
+from stapes_datasets.text import HUMP, name_key
 
 _NAMED_SHARE = 0.8  # of the files, for the names to count as telling speakers at all
 _RECORDINGS_DOUBT = (
@@ -88,7 +88,9 @@ def _names_enough(column: Column, labels: Column) -> bool:
 
 def _without_labels(stems: Sequence[str], entries: Sequence[Entry]) -> Sequence[str]:
     """Where names repeat their label, its words would push the other fields out of line."""
-    for template in (r"(?<![^\W\d_]){}(?![^\W\d_])", "^{}"):  # a whole word, or as in `yesBob`
+    # A whole word, or as in `yesBob`, `BobYes1` or `bobyes1`.
+    whole = rf"(?:(?<![^\W\d_])|{HUMP}){{}}(?:(?![^\W\d_])|{HUMP})"
+    for template in (whole, "^{}", r"{}(?=[\W\d_]*$)"):
         expressions = {
             label: re.compile(template.format(_loosely(label)), re.IGNORECASE)
             for label in {entry.label for entry in entries}

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -28,6 +28,7 @@ _HEADINGS = {
     "start": "start starttime starts startsec startseconds startms begin onset offset",
     "end": "end endtime ends endsec endseconds endms stop duration offset",
     "split": "split subset partition set part usage fold",
+    "language": "language lang locale",
 }
 
 
@@ -64,16 +65,25 @@ def plain_heading(heading: str) -> str:
 
 def parse_manifest(file: File) -> Manifest | None:
     """None unless some row near the top has headings for the path and the label."""
+    table = find_table(file, lambda row: {"path", "label"} <= set(_columns(row)))
+    if not table:
+        return None
+    manifest = Manifest(file, _columns(table[0]), *table)
+    _check_rows(manifest)
+    return manifest
+
+
+def find_table(
+    file: File, is_header: Callable[[list[str]], bool]
+) -> tuple[list[str], list[tuple[int, list[str]]]] | None:
+    """The header, and the rows below it with their line numbers."""
     text = file.read_text()
     try:
         for delimiter in _DELIMITERS:
             rows = _rows(text, delimiter)
             for _, header in islice(rows, _HEADER_WITHIN_ROWS):
-                columns = _columns(header)
-                if "path" in columns and "label" in columns:
-                    manifest = Manifest(file, columns, header, [r for r in rows if r[1] != header])
-                    _check_rows(manifest)
-                    return manifest
+                if is_header(header):
+                    return header, [row for row in rows if row[1] != header]
     except csv.Error as error:
         raise StapesError(f"{file.name} is not valid CSV: {error}.") from error
     return None

@@ -36,6 +36,10 @@ def inspection(found: Inspection, in_full: bool) -> RenderableType:
         rows.append(("", f"The sound of {found.cropped_clips:,} clip(s) is longer, and is cut."))
     if found.noise_s:
         rows.append(("Noise", f"{found.noise_s:.0f} s of background, which is not a label"))
+    if len(found.languages) > 1 and found.languages != found.labels:
+        rows.append(("Languages", _counted(found.languages, most_names)))
+    if found.folds and in_full:
+        rows += [(f"Fold {fold.number}", some(fold.test, most_names)) for fold in found.folds]
     if split := found.split:
         rows.append(("Split", split.reason))
         for name in ("train", "validation", "test"):
