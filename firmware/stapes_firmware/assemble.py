@@ -17,6 +17,7 @@ _KINDS = {
     "add": OpKind.ADD,
     "max_pool": OpKind.MAX_POOL_2D,
     "average_pool": OpKind.AVERAGE_POOL_2D,
+    "mean": OpKind.MEAN,
     "reshape": OpKind.RESHAPE,
 }
 _KEEP_QUANTIZATION = {"max_pool", "average_pool", "reshape"}
@@ -60,13 +61,16 @@ def assemble(
         if layer.weight_shape:
             inputs += _quantize(layer, weights[position], inputs[0].scales[0])
         tensors.append(_activation(layer, quantization))
+        if layer.kind == "mean":
+            ops.append(Op(OpKind.MEAN, tuple(inputs), tensors[-1], axes=(1, 2)))
+            continue
         ops.append(
             Op(
                 _KINDS[layer.kind],
                 tuple(inputs),
                 tensors[-1],
                 activation="relu" if layer.relu else "none",
-                padding="same" if layer.kind in ("conv", "depthwise") else "valid",
+                padding="same" if _pads(layer, layers[layer.inputs[0]]) else "valid",
                 stride=layer.stride,
                 pool_size=(1, 1) if layer.weight_shape else layer.window,
             )
@@ -87,6 +91,12 @@ def untrained_graph(layers: Sequence[Layer], seed: int = 0) -> Graph:
             )
     outputs = [Quantization.covering(0 if layer.relu else -4, 5) for layer in layers]
     return assemble(layers, weights, outputs)
+
+
+def _pads(layer: Layer, source: Layer) -> bool:
+    if layer.kind in ("max_pool", "average_pool"):
+        return any(layer.shape[axis] * layer.stride[axis] > source.shape[axis] for axis in (0, 1))
+    return layer.kind in ("conv", "depthwise")
 
 
 def _time_along_width(layers: Sequence[Layer]) -> list[Layer]:

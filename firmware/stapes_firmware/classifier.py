@@ -13,7 +13,7 @@ from stapes_firmware.graph import Graph
 def logits(spec: FrontEnd, graph: Graph, pcm: NDArray[np.int16]) -> NDArray[np.int8]:
     """[clips, clip_samples] at the front end's rate → [clips, labels]."""
     check_fit(spec, graph)
-    return HostNetwork(graph).run(features(spec, pcm))
+    return HostNetwork(graph).run(features(spec, pcm, graph.input_scale))
 
 
 def check_fit(spec: FrontEnd, graph: Graph) -> None:

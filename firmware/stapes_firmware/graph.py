@@ -109,6 +109,10 @@ class Graph:
     ops: tuple[Op, ...]  # in the order that they run
     output: Tensor
 
+    @property
+    def input_scale(self) -> float:
+        return float(self.input.scales[0])
+
 
 def output_length(length: int, taps: int, stride: int, dilation: int, padding: str) -> int:
     """How many windows fit along one axis."""

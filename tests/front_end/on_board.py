@@ -29,18 +29,18 @@ const signed char *stapes_model_classify(stapes_model_t *model) { return model->
 """
 
 
-def measured_cost(spec):
+def measured_cost(spec, input_scale=None):
     """An image whose logits are its first four features, less one that does nothing."""
     arena_bytes = -(-spec.frames * spec.mel_bands // 8) * 8
-    shared = front_end_sources()
+    shared = front_end_sources(kapre=spec.is_kapre)
     names = {
         "engine": "compiled",
         "spec": spec,
         "label_count": 4,
-        "config": config_definition(spec),
+        "config": config_definition(spec, input_scale=input_scale),
     }
     sources = {
-        "stapes_front_end.h": shared["stapes_front_end.h"],
+        **{file: text for file, text in shared.items() if file.endswith(".h")},
         "stapes_network.h": NO_NETWORK % arena_bytes,
         "stapes_model.h": render("stapes_firmware.library", "model.h", "stapes", **names),
         "stapes_model.c": render("stapes_firmware.library", "model.c", "stapes", **names),
@@ -48,7 +48,7 @@ def measured_cost(spec):
     image = link_image(sources, [cached_object(file, shared) for file in code_files(shared)])
     empty = link_image({"stapes_model.c": NO_MODEL % (spec.clip_samples, arena_bytes)})
     clips = voice(np.random.default_rng(0), spec.clip_samples, 9000)[None]
-    logits = features(spec, clips)[:, 0, :4]
+    logits = features(spec, clips, input_scale)[:, 0, :4]
     with closing(EmulatedBoard()) as board:
         whole = measure_image(board, image, clips, logits, 10**8)
         rest = measure_image(board, empty, clips, 0 * logits, 10**8)

@@ -15,13 +15,13 @@ EVERY_BANK = [
 
 def test_no_value_is_near_enough_to_a_tie_for_libm_to_matter(monkeypatch):
     margins = []
-    nearest = tables._nearest
+    nearest = tables.nearest
 
     def recording(values):
         margins.append(abs(values % 1 - 0.5).min())
         return nearest(values)
 
-    monkeypatch.setattr(tables, "_nearest", recording)
+    monkeypatch.setattr(tables, "nearest", recording)
     for fft_size in FFT_SIZES:
         tables.fft_tables.__wrapped__(fft_size)
     for spec in EVERY_BANK:

@@ -40,7 +40,7 @@ def text_files(
         "label_literals": [_c_string(label) for label in manifest.labels],
         "known_clip": array_definition("known_clip", known_clip),
         "known_logits": array_definition("known_logits", np.asarray(known_logits, np.int8)),
-        "log_mel_crc": zlib.crc32(log_mel(spec, known_clip[None]).tobytes()),
+        "log_mel_crc": zlib.crc32(log_mel(spec, known_clip[None], graph.input_scale).tobytes()),
         "noise_check": noise_check(graph, _PREFIX, _NOISE_RUNS),
     }
     templates = {

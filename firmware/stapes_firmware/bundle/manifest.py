@@ -17,6 +17,7 @@ from stapes_firmware.graph import Graph, Tensor
 MANIFEST_FILE = "model.json"
 MODEL_FILE = "model.tflite"
 FORMAT_VERSION: Literal[1] = 1
+_LONGEST_WINDOW_MS = 30_000
 
 
 class TensorSummary(Message):
@@ -52,7 +53,11 @@ class Manifest(Message):
             raise ValueError("two labels have the same name")
         if any("\0" in label for label in self.labels):
             raise ValueError("a label holds a NUL, which would end it in C")
-        if self.window_ms * self.front_end.sample_rate_hz != 1000 * self.front_end.clip_samples:
+        spec = self.front_end
+        if spec.is_kapre:  # it stretches a clip of any length
+            if not 0 < self.window_ms <= _LONGEST_WINDOW_MS:
+                raise ValueError(f"`window_ms` must be from 1 to {_LONGEST_WINDOW_MS}")
+        elif self.window_ms * spec.sample_rate_hz != 1000 * spec.clip_samples:
             raise ValueError("`window_ms` is not the length of the front end's clip")
         return self
 

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from stapes_core.dataset import STORED_RATE_HZ
 from stapes_core.errors import StapesError
-from stapes_datasets.audio import at_rate, load_window
+from stapes_datasets.audio import load_window
 from stapes_datasets.prepare import read_labelled
 from stapes_datasets.text import printable
 from stapes_firmware import classifier
 from stapes_firmware.bundle.manifest import MANIFEST_FILE, MODEL_FILE, Manifest, read_manifest
 from stapes_firmware.bundle.results import Evaluation, Outcome, Prediction
+from stapes_firmware.front_end.samples import front_end_samples
 from stapes_firmware.graph import Graph
 from stapes_firmware.tflite_file import read_tflite
 
@@ -59,7 +60,7 @@ class Bundle:
                 f"not {windows.dtype}{list(windows.shape)}"
             )
         spec = self.manifest.front_end
-        return classifier.logits(spec, self.graph, at_rate(windows, spec.sample_rate_hz))
+        return classifier.logits(spec, self.graph, front_end_samples(spec, windows))
 
     def predict(self, paths: Iterable[Path | str] | Path | str) -> list[Prediction]:
         """One for each file, cut as in training. Raises `StapesError` for an unreadable file."""

@@ -36,6 +36,8 @@ class FrontEndCost:
 
 
 def estimate_front_end(spec: FrontEnd) -> FrontEndCost:
+    if spec.is_kapre:
+        return _estimate_kapre(spec)
     size, hop, bands = spec.fft_size, hop_samples(spec), spec.mel_bands
     frame_ends = size + hop * np.arange(spec.frames)
     block_starts = np.arange(0, spec.clip_samples, BLOCK_SAMPLES)
@@ -59,3 +61,13 @@ def estimate_front_end(spec: FrontEnd) -> FrontEndCost:
         _FLASH_BYTES[size] + bands * _BAND_FLASH_BYTES + _NORMALIZE_FLASH_BYTES[spec.normalization]
     )
     return FrontEndCost(cycles, flash_bytes, size * _RAM_BYTES_PER_FFT_SAMPLE + _STATE_BYTES)
+
+
+def _estimate_kapre(spec: FrontEnd) -> FrontEndCost:
+    size, bands = spec.fft_size, spec.mel_bands
+    frame_cycles = size * (231 + 0.864 * size) + 82 * bands  # silent bins take a little less
+    return FrontEndCost(
+        cycles=round(spec.frames * frame_cycles) + 20_000,
+        flash_bytes=1925 + round(7.15 * size) + 2 * bands,
+        ram_bytes=size * _RAM_BYTES_PER_FFT_SAMPLE + _STATE_BYTES,
+    )

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from stapes_core.errors import StapesError
 from stapes_core.front_end import FrontEnd
+from stapes_firmware.front_end.kapre_tables import kapre_numbers, kapre_tables
 from stapes_firmware.front_end.sources import front_end_sources, read_c
 from stapes_firmware.front_end.tables import fft_tables, hop_samples, mel_slopes
 from stapes_firmware.toolchain import host_library
@@ -27,10 +28,28 @@ class _Config(ctypes.Structure):
     )
 
 
-def log_mel(spec: FrontEnd, pcm: NDArray[np.int16]) -> NDArray[np.int8]:
-    """[clips, clip_samples] → [clips, frames, mel_bands], whatever `spec.normalization` is."""
+class _KapreConfig(ctypes.Structure):
+    """`stapes_kapre_config_t`."""
+
+    _fields_ = (("tables", ctypes.c_void_p * 3), ("numbers", ctypes.c_uint32 * 5))
+
+
+def log_mel(
+    spec: FrontEnd, pcm: NDArray[np.int16], input_scale: float | None = None
+) -> NDArray[np.int8]:
+    """[clips, clip_samples] → [clips, frames, mel_bands], whatever `spec.normalization` is.
+
+    Only `kapre_linear`, which takes no logarithm, needs the scale of the network's input.
+    """
     _check("PCM", pcm, np.int16, (spec.clip_samples,))
     pcm = np.ascontiguousarray(pcm)
+    levels = np.empty((len(pcm), spec.frames, spec.mel_bands), np.int8)
+    if spec.is_kapre:
+        tables = vars(kapre_tables(spec.fft_size, spec.mel_bands)).values()
+        addresses = tuple(table.ctypes.data for table in tables)
+        kapre = _KapreConfig(addresses, kapre_numbers(spec, input_scale))
+        _library().kapre_mel(ctypes.byref(kapre), pcm.ctypes, *pcm.shape, levels.ctypes)
+        return levels
     first_bin, slopes = mel_slopes(spec)
     config = _Config(
         ctypes.cast(_library()[f"stapes_spectrum_{spec.fft_size}"], ctypes.c_void_p),
@@ -41,7 +60,6 @@ def log_mel(spec: FrontEnd, pcm: NDArray[np.int16]) -> NDArray[np.int8]:
         hop_samples(spec),
         spec.mel_bands,
     )
-    levels = np.empty((len(pcm), spec.frames, spec.mel_bands), np.int8)
     _library().log_mel(ctypes.byref(config), pcm.ctypes, *pcm.shape, levels.ctypes)
     return levels
 
@@ -56,9 +74,11 @@ def normalize(spec: FrontEnd, log_mel: NDArray[np.int8]) -> NDArray[np.int8]:
     return values
 
 
-def features(spec: FrontEnd, pcm: NDArray[np.int16]) -> NDArray[np.int8]:
+def features(
+    spec: FrontEnd, pcm: NDArray[np.int16], input_scale: float | None = None
+) -> NDArray[np.int8]:
     """[clips, clip_samples] → the network's input, [clips, frames, mel_bands]."""
-    return normalize(spec, log_mel(spec, pcm))
+    return normalize(spec, log_mel(spec, pcm, input_scale))
 
 
 def _check(
@@ -73,9 +93,10 @@ def _check(
 
 @cache
 def _library() -> ctypes.CDLL:
-    library = host_library("front_end", {**front_end_sources(), "host.c": read_c("host.c")})
+    sources = {**front_end_sources(kapre=True), "host.c": read_c("host.c")}
+    library = host_library("front_end", sources)
     pointer, size = ctypes.c_void_p, ctypes.c_size_t
-    library.log_mel.argtypes = (pointer, pointer, size, size, pointer)
+    library.log_mel.argtypes = library.kapre_mel.argtypes = (pointer, pointer, size, size, pointer)
     library.normalize.argtypes = (pointer, pointer, size, size, size)
-    library.log_mel.restype = library.normalize.restype = None
+    library.log_mel.restype = library.kapre_mel.restype = library.normalize.restype = None
     return library

@@ -8,6 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from stapes_core.front_end import FrontEnd
+from stapes_firmware.front_end.kapre_tables import kapre_numbers, kapre_tables
 from stapes_firmware.front_end.tables import fft_tables, hop_samples, mel_slopes
 from stapes_firmware.toolchain import Sources
 
@@ -26,32 +27,42 @@ def read_c(name: str) -> str:
     return (resources.files(__package__) / "c" / name).read_text(encoding="utf-8")
 
 
-def front_end_sources(prefix: str = "stapes") -> Sources:
+def front_end_sources(prefix: str = "stapes", kapre: bool = False) -> Sources:
     def renamed(text: str) -> str:
         return text.replace("STAPES_", f"{prefix.upper()}_").replace("stapes_", f"{prefix}_")
 
-    return {renamed(name): renamed(read_c(name)) for name in _FILES}
+    files = (*_FILES, "stapes_kapre.h") if kapre else _FILES
+    return {renamed(name): renamed(read_c(name)) for name in files}
 
 
-def config_definition(spec: FrontEnd, prefix: str = "stapes") -> str:
-    """C that defines a static `config` for `{prefix}_front_end_push`, with its tables."""
-    tables = vars(fft_tables(spec.fft_size))
-    first_bin, slopes = mel_slopes(spec)
-    arrays = [array_definition(name, values) for name, values in tables.items()]
-    fields: Iterable[object] = (
-        f"{prefix}_spectrum_{spec.fft_size}",
-        f"{{{', '.join(tables)}}}",
-        "mel_slopes",
-        first_bin,
-        spec.fft_size,
-        hop_samples(spec),
-        spec.mel_bands,
-    )
+def config_definition(
+    spec: FrontEnd, prefix: str = "stapes", input_scale: float | None = None
+) -> str:
+    """C that defines a static `config`, with its tables, for the spec's `_push` function."""
+    fields: Iterable[object]
+    if spec.is_kapre:
+        name, lines = "kapre", [f'#include "{prefix}_kapre.h"\n']
+        tables = vars(kapre_tables(spec.fft_size, spec.mel_bands))
+        fields = (*tables, *kapre_numbers(spec, input_scale))
+    else:
+        name, lines = "front_end", []
+        fft = vars(fft_tables(spec.fft_size))
+        first_bin, slopes = mel_slopes(spec)
+        tables = {**fft, "mel_slopes": slopes}
+        fields = (
+            f"{prefix}_spectrum_{spec.fft_size}",
+            f"{{{', '.join(fft)}}}",
+            "mel_slopes",
+            first_bin,
+            spec.fft_size,
+            hop_samples(spec),
+            spec.mel_bands,
+        )
     return "\n".join(
         [
-            *arrays,
-            array_definition("mel_slopes", slopes),
-            f"static const {prefix}_front_end_config_t config = {{",
+            *lines,
+            *(array_definition(table, values) for table, values in tables.items()),
+            f"static const {prefix}_{name}_config_t config = {{",
             f"    {', '.join(map(str, fields))},",
             "};\n",
         ]

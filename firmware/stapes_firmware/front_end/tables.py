@@ -57,7 +57,7 @@ def mel_edges(spec: FrontEnd) -> NDArray[np.int64]:
     mel = (np.geomspace(span_hz[0], span_hz[1], corners) - _MEL_BREAK_HZ) / bin_hz
     least_gap = min(1.0, (mel[-1] - mel[0]) / (corners - 1))
     edges = np.maximum(mel, mel[0] + least_gap * np.arange(corners))
-    return _nearest(edges * EDGE_STEPS_PER_BIN)
+    return nearest(edges * EDGE_STEPS_PER_BIN)
 
 
 def mel_slopes(spec: FrontEnd) -> tuple[int, NDArray[np.uint32]]:
@@ -90,8 +90,8 @@ def _slot_frequencies(slots: int) -> NDArray[np.float64]:
 
 
 def _pairs(low: NDArray[np.float64], high: NDArray[np.float64]) -> NDArray[np.uint32]:
-    return (_nearest(low) & 0xFFFF | _nearest(high) << 16).astype(np.uint32)
+    return (nearest(low) & 0xFFFF | nearest(high) << 16).astype(np.uint32)
 
 
-def _nearest(values: NDArray[np.float64]) -> NDArray[np.int64]:
+def nearest(values: NDArray[np.float64]) -> NDArray[np.int64]:
     return np.rint(values).astype(np.int64)

@@ -39,10 +39,10 @@ def library_sources(
         "engine": build.engine,
         "spec": spec,
         "label_count": math.prod(graph.output.shape),
-        "config": config_definition(spec, prefix),
+        "config": config_definition(spec, prefix, graph.input_scale),
     }
     return {
-        **front_end_sources(prefix),
+        **front_end_sources(prefix, spec.is_kapre),
         **network,
         **{
             f"{prefix}_{file}": render(__name__, file, prefix, **names)

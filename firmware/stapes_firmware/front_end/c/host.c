@@ -1,5 +1,5 @@
 /* Whole batches of clips, for Python. */
-#include "stapes_front_end.h"
+#include "stapes_kapre.h"
 
 void log_mel(const stapes_front_end_config_t *config, const int16_t *pcm, size_t clips,
              size_t clip_samples, int8_t *bands) {
@@ -8,6 +8,16 @@ void log_mel(const stapes_front_end_config_t *config, const int16_t *pcm, size_t
     for (; clips; clips--, pcm += clip_samples) {
         stapes_front_end_t stream = {0, 0, 0};
         bands += stapes_front_end_push(config, &stream, frame, work, pcm, clip_samples, bands);
+    }
+}
+
+void kapre_mel(const stapes_kapre_config_t *config, const int16_t *pcm, size_t clips,
+               size_t clip_samples, int8_t *bands) {
+    int16_t frame[512];
+    uint32_t work[512];
+    for (; clips; clips--, pcm += clip_samples) {
+        stapes_front_end_t stream = {0, 0, 0};
+        bands += stapes_kapre_push(config, &stream, frame, work, pcm, clip_samples, bands);
     }
 }
 

@@ -1,0 +1,1 @@
+"""Trains a chain the paper's way. Its modules need the extra `paper`."""
