@@ -27,6 +27,10 @@ class Measurement(Footprint):
     latency_ms: float = Field(gt=0)
     energy_mj: float = Field(gt=0)
     origin: Origin
+    latency_spread_ms: float | None = Field(
+        None, ge=0, description="Slowest less fastest run of one clip. None unless measured"
+    )
+    peak_stack_bytes: int | None = Field(None, gt=0, description="`ram_bytes` holds its reserve")
     build: Build = Field(
         DEFAULT_BUILD,
         description="Gives the very image that was measured",

@@ -1,34 +1,59 @@
-"""What differs from board to board: how an image gets onto it, and where its serial port is."""
+"""What differs from board to board: how an image gets onto it, its serial port, and its meter."""
 
 import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 from stapes_agent.emulator import protocol_emulated
 from stapes_agent.emulator.chip import Chip
 from stapes_agent.emulator.timings import NRF52840_TIMINGS, Timings
-from stapes_core.figures import Source
-from stapes_firmware.image.intel_hex import read_hex
+from stapes_core.chip import NRF52840
 from stapes_firmware.image.protocol import MAX_FRAME_BYTES
+from stapes_firmware.image.runtime import Image
+
+
+@dataclass(frozen=True)
+class Flashed:
+    device_id: int  # from FICR
+    port: str  # a device or URL that pyserial opens
+    clip_addresses: tuple[int | None, ...]  # None where there was no room
+
+
+class Meter(Protocol):
+    def energies_mj(self, run_windows: Callable[[], Sequence[float]]) -> list[float]:
+        """Of each time that `run_windows` raises the marker. It returns their lengths in seconds,
+        and may be called again. Raises `BoardError`."""
 
 
 class Board(Protocol):
     """One nRF52840. One thread uses it at a time."""
 
-    port: str
-    """A device or URL that pyserial opens, once the board has been flashed."""
+    real: bool
+    """Its cycles are measured. They may vary, and the board itself may fail."""
     frame_bytes: int
     """The longest frame that its serial line carries safely."""
-    cycles_origin: Source
+    line_timeout_s: float
 
-    def flash(self, hex_text: str) -> int:
-        """Programs and resets the chip, whatever its state, and returns its FICR device id."""
+    @property
+    def meter(self) -> Meter | None: ...
+
+    def flash(self, image: Image, clips: Sequence[bytes] = ()) -> Flashed:
+        """Starts the image, whatever the chip's state, with as many clips in flash as fit.
+
+        Raises `BoardError`.
+        """
 
     def close(self) -> None:
         """Frees what the board holds. It can be flashed again."""
 
 
 class EmulatedBoard:
-    cycles_origin: Source = "modelled"
+    """Its flash never wears, so the image stays at the start."""
+
+    real = False
+    meter = None
+    line_timeout_s = 0.2
     _device_ids = itertools.count(1)
 
     def __init__(
@@ -37,17 +62,23 @@ class EmulatedBoard:
         self._device_id = next(self._device_ids)
         self._timings = timings
         self._chip: Chip | None = None
-        self.port = f"emulated://{self._device_id}"
+        self._port = f"emulated://{self._device_id}"
         self.frame_bytes = frame_bytes
 
-    def flash(self, hex_text: str) -> int:
+    def flash(self, image: Image, clips: Sequence[bytes] = ()) -> Flashed:
         self.close()
-        self._chip = Chip(read_hex(hex_text), self._device_id, self._timings)
-        protocol_emulated.chips[self.port] = self._chip
-        return self._device_id
+        flash = bytearray(image.flash)
+        addresses: list[int | None] = []
+        for clip in clips:
+            fits = len(flash) + len(clip) <= NRF52840.flash_bytes
+            addresses.append(len(flash) if fits else None)
+            flash += clip * fits
+        self._chip = Chip(bytes(flash), self._device_id, self._timings)
+        protocol_emulated.chips[self._port] = self._chip
+        return Flashed(self._device_id, self._port, tuple(addresses))
 
     def close(self) -> None:
         if self._chip:
-            del protocol_emulated.chips[self.port]
+            del protocol_emulated.chips[self._port]
             self._chip.close()
             self._chip = None

@@ -83,7 +83,7 @@ class Interpreter:
     def finish(self, setup: Setup) -> bytes:
         """The output. Raises `JobError`."""
         if self.chip.finish(MAX_INVOKE_CYCLES):
-            raise JobError(FailureKind.BOARD_FAULT, "a kernel of TensorFlow Lite Micro failed")
+            raise JobError(FailureKind.MODEL_FAULT, "a kernel of TensorFlow Lite Micro failed")
         return self.chip.read(setup.output, self.model.output.size_bytes)
 
     def smallest_arena_bytes(self) -> int:

@@ -4,16 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
-from stapes_agent.boards import EmulatedBoard
+from stapes_agent.boards import Board, EmulatedBoard
 from stapes_agent.measure import measure
 from stapes_core.jobs import Measured, MeasureJob
 from stapes_core.settings import Settings
 
 
-class EmulatedBench:
-    def __init__(self, home: Path) -> None:
+class BoardBench:
+    def __init__(self, home: Path, board: Board) -> None:
         self.blobs = Settings.load(home).blobs
-        self.board = EmulatedBoard()
+        self.board = board
 
     def __call__(self, job: MeasureJob) -> Measured:
         tflite = self.blobs.path(job.model).read_bytes()
@@ -21,3 +21,8 @@ class EmulatedBench:
         logits = np.array(job.probe.logits, np.int8)
         figures = measure(self.board, job.front_end, tflite, clips, logits, job.build)
         return Measured(measurement=figures)
+
+
+class EmulatedBench(BoardBench):
+    def __init__(self, home: Path) -> None:
+        super().__init__(home, EmulatedBoard())

@@ -1,5 +1,6 @@
 """The host's side of the serial protocol: one request at a time, repeated until it is answered."""
 
+import math
 import time
 from dataclasses import dataclass
 
@@ -7,7 +8,8 @@ import numpy as np
 import serial
 from numpy.typing import NDArray
 
-from stapes_core.errors import FailureKind, JobError, StapesError
+from stapes_agent.faults import ModelError
+from stapes_core.errors import StapesError
 from stapes_firmware.image import protocol
 from stapes_firmware.image.protocol import Frame, Kind
 
@@ -36,11 +38,15 @@ class Hello:
 class Inference:
     logits: NDArray[np.int8]
     cycles: int
+    timer_ticks: int
     peak_stack_bytes: int
 
 
 class Link:
-    """Greets the firmware on an open port. Raises `JobError(BOARD_FAULT)`, as its methods do."""
+    """Greets the firmware on an open port. Raises `ModelError`, as its methods do.
+
+    A sick board looks the same from here; `measure_image` tells the two apart.
+    """
 
     def __init__(self, port: serial.SerialBase, frame_bytes: int) -> None:
         if not protocol.MIN_FRAME_BYTES <= frame_bytes <= protocol.MAX_FRAME_BYTES:
@@ -57,21 +63,33 @@ class Link:
         self.hello = Hello(image_id, device_id, clip_samples, label_count, bool(crystal))
 
     def classify(self, clip: NDArray[np.int16]) -> Inference:
+        """Sends the clip over the line."""
         self._request(Kind.BEGIN)
         pcm, step = clip.astype("<i2").tobytes(), self._payload_bytes
         for start in range(0, len(pcm), step):
             self._request(Kind.PCM, pcm[start : start + step])
-        cycles, peak_stack_bytes = protocol.CLASSIFY_REPLY.unpack(self._request(Kind.CLASSIFY))
-        labels = self.hello.label_count
+        return self._inference(self._request(Kind.CLASSIFY))
+
+    def classify_stored(self, address: int) -> Inference:
+        return self._inference(self._request(Kind.RUN, protocol.RUN_REQUEST.pack(address)))
+
+    def run_window(self, address: int, repeats: int, skip_model: bool, expected_s: float) -> int:
+        """Repeats a stored clip with the marker high, and gives the cycles that this took."""
+        request = protocol.WINDOW_REQUEST.pack(address, repeats, skip_model)
+        silences = 1 + math.ceil(expected_s / (self._port.timeout or math.inf))
+        return int(*protocol.WINDOW_REPLY.unpack(self._request(Kind.WINDOW, request, silences)))
+
+    def _inference(self, cost: bytes) -> Inference:
+        labels, step = self.hello.label_count, self._payload_bytes
         logits = b"".join(
             self._request(
                 Kind.LOGITS, protocol.LOGITS_REQUEST.pack(first, min(step, labels - first))
             )
             for first in range(0, labels, step)
         )
-        return Inference(np.frombuffer(logits, np.int8), cycles, peak_stack_bytes)
+        return Inference(np.frombuffer(logits, np.int8), *protocol.COST_REPLY.unpack(cost))
 
-    def _request(self, kind: Kind, payload: bytes = b"") -> bytes:
+    def _request(self, kind: Kind, payload: bytes = b"", silences: int = 1) -> bytes:
         self._sequence = (self._sequence + 1) % 256
         request = Frame(kind, self._sequence, payload).encode()
         for attempt in range(_ATTEMPTS):
@@ -79,20 +97,21 @@ class Link:
                 # Completes a frame that lost bytes, which the firmware would go on waiting for.
                 self._port.write(bytes(self._frame_bytes))
             self._port.write(request)
-            reply = self._await_reply()
+            reply = self._await_reply(silences)
             if reply is None:
                 continue
             if reply.kind == Kind.FAULT:
-                raise board_fault(_describe_fault(*protocol.FAULT_REPORT.unpack(reply.payload)))
+                raise ModelError(_describe_fault(*protocol.FAULT_REPORT.unpack(reply.payload)))
             if reply.kind == Kind.REFUSED:
-                raise board_fault(f"the firmware refused the {kind.name} request")
+                raise ModelError(f"the firmware refused the {kind.name} request")
             return reply.payload
-        raise board_fault(f"no answer to {_ATTEMPTS} {kind.name} requests: a hang, or a dead line")
+        raise ModelError(f"no answer to {_ATTEMPTS} {kind.name} requests: a hang, or a dead line")
 
-    def _await_reply(self) -> Frame | None:
+    def _await_reply(self, silences: int) -> Frame | None:
+        """Gives up when the port has timed out that many times."""
         received = bytearray()
         allowed_bytes = self._frame_bytes
-        deadline = time.monotonic() + (self._port.timeout or 0)
+        deadline = time.monotonic() + silences * (self._port.timeout or 0)
         while True:
             found = protocol.take_frame(received)
             if isinstance(found, Frame):
@@ -104,14 +123,11 @@ class Link:
             if allowed_bytes <= 0 and time.monotonic() > deadline:
                 return None
             data = self._port.read(found)
-            if len(data) < found:
+            silences -= len(data) < found
+            if not silences:
                 return None
             received += data
-            allowed_bytes -= found
-
-
-def board_fault(message: str) -> JobError:
-    return JobError(FailureKind.BOARD_FAULT, message)
+            allowed_bytes -= len(data)
 
 
 def _describe_fault(pc: int, cfsr: int, bfar: int) -> str:

@@ -65,7 +65,7 @@ def profile(
     try:
         return _checked(graph, noise, *_run_interpreter(graph, model, build, timings, noise))
     except JobError as error:
-        if error.kind not in (FailureKind.BOARD_FAULT, FailureKind.OUTPUT_MISMATCH):
+        if error.kind not in (FailureKind.MODEL_FAULT, FailureKind.OUTPUT_MISMATCH):
             raise
         raise JobError(
             error.kind,

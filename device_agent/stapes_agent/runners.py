@@ -10,12 +10,17 @@ from stapes_firmware.tflm.installation import TflmSettings, find_installation
 _EMULATED = "emulated nRF52840"
 
 
-def emulated_boards(settings: Settings, count: int, local: bool = False) -> list[Runner]:
+def benches(board: str, real: bool = False, local: bool = False) -> dict[Engine, Bench]:
     """A lent board refuses a `tflm` setting that is wrong; a local pool goes on without it."""
-    benches: dict[Engine, Bench] = {"compiled": Bench(board=_EMULATED)}
+    found: dict[Engine, Bench] = {"compiled": Bench(board=board, real=real)}
     if TflmSettings().library and not local:
         tflm.check()
     if tflm.available():
-        benches["tflm"] = Bench(board=_EMULATED, library_sha256=find_installation().library_sha256)
-    handler = "stapes_agent.jobs:EmulatedBench"
-    return [Runner(settings, "device", handler, n, local, benches) for n in range(1, count + 1)]
+        library_sha256 = find_installation().library_sha256
+        found["tflm"] = Bench(board=board, real=real, library_sha256=library_sha256)
+    return found
+
+
+def emulated_boards(settings: Settings, count: int, local: bool = False) -> list[Runner]:
+    handler, offered = "stapes_agent.jobs:EmulatedBench", benches(_EMULATED, local=local)
+    return [Runner(settings, "device", handler, n, local, offered) for n in range(1, count + 1)]

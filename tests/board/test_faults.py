@@ -6,7 +6,6 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import replace
 
 import psutil
 import pytest
@@ -37,6 +36,12 @@ def poke(name, value):
     return f"*(volatile uint32_t *){register_addresses()[name]:#x} = {value};"
 
 
+STOP_TIMER = poke("TIMER0_TASKS_SHUTDOWN", 1)
+STOP_UARTE = (
+    poke("UARTE0_TASKS_STOPRX", 1) + poke("UARTE0_TASKS_STOPTX", 1) + poke("UARTE0_ENABLE", 0)
+)
+
+
 @pytest.mark.parametrize(
     ("code", "message"),
     [
@@ -54,11 +59,20 @@ def poke(name, value):
         (poke("SCB_CPACR", 0) + '__asm__ volatile("vmov s0, r0")', "the FPU while it is off"),
         ("volatile char a[2000]; for (int i = 2000; i--;) a[i] = 1", "a stack overflow"),
         ("*(volatile int *)0x20000000 = 1", "all of its 1024 bytes of stack"),
-        (HANG, "no answer to 5 CLASSIFY requests"),
-        ("return NULL", "refused the CLASSIFY request"),
+        (HANG, "no answer to 5 RUN requests"),
+        ("return NULL", "refused the RUN request"),
         ("*(volatile int *)0x40002ffc = 1", "0x40002ffc: no known register"),
         (poke("UICR_APPROTECT", 0), "wrote to UICR_APPROTECT"),
-        (poke("UARTE0_ENABLE", 0), "before enabling it"),
+        (poke("UARTE0_ENABLE", 0), "disabled the UARTE before stopping it"),
+        (STOP_UARTE, "before enabling it"),
+        (STOP_UARTE + poke("UARTE0_TASKS_STOPRX", 1), "stopped the UARTE while it was disabled"),
+        (poke("TIMER0_PRESCALER", 1), "set the timer up while it was running"),
+        (STOP_TIMER + poke("TIMER0_BITMODE", 0) + poke("TIMER0_TASKS_START", 1), "32 bits wide"),
+        (STOP_TIMER + poke("P0_OUTSET", 8), "moved the marker while the UARTE"),
+        (STOP_UARTE + poke("P0_OUTSET", 8), "moved the marker while the UARTE or the timer"),
+        (poke("P0_PIN_CNF3", 0) + poke("P0_OUTSET", 8), "before making its pin an output"),
+        (poke("DWT_CYCCNT", "1 << 30"), r"cycle counter gives [\d,]+ cycles, but the timer"),
+        (STOP_UARTE + "__builtin_trap()", "an undefined instruction"),
         (poke("UARTE0_PSEL_TXD", 7), "pins while it was enabled"),
         (poke("UARTE0_TXD_PTR", 64) + poke("UARTE0_TASKS_STARTTX", 1), "DMA at 0x00000040"),
         (poke("UARTE0_RXD_PTR", 64) + poke("UARTE0_TASKS_STARTRX", 1), "DMA at 0x00000040"),
@@ -68,7 +82,7 @@ def test_a_fault_names_its_cause_and_spares_the_next_image(board, code, message)
     before = run(board)
     with pytest.raises(JobError, match=message) as caught:
         run(board, fake_image(code))
-    assert caught.value.kind is FailureKind.BOARD_FAULT
+    assert caught.value.kind is FailureKind.MODEL_FAULT
     assert run(board) == before
 
 
@@ -105,21 +119,6 @@ def test_a_register_read_in_an_it_block_leaves_no_condition_behind(board):
                          : "+l"(sum), "=&l"(value) : "l"(0xE0001004) : "cc");
         model->logits[1] += sum - 3"""
     assert run(board, fake_image(code)).cycles > 0
-
-
-def test_another_image_or_device_on_the_port_is_noticed(board):
-    with pytest.raises(JobError, match="runs image"):
-        run(board, replace(fake_image(), hex=fake_image(HANG).hex))
-    with closing(EmulatedBoard()) as other:
-        other.flash(fake_image().hex)
-
-        class Miswired:
-            port, frame_bytes, flash = other.port, 64, board.flash
-
-        with pytest.raises(JobError, match="is on the port"):
-            run(Miswired)
-    with pytest.raises(JobError, match=r"serial port .* failed"):
-        run(Miswired)
 
 
 @pytest.mark.parametrize(
@@ -192,13 +191,13 @@ def test_nothing_piles_up(board):
         process = psutil.Process()
         return process.memory_info().rss, process.num_threads(), len(process.open_files())
 
-    for _ in range(20):
+    for _ in range(10):
         run(board)
     gc.collect()
     rss_before, *handles_before = usage()
-    for _ in range(200):
+    for _ in range(100):
         run(board)
     gc.collect()
     rss, *handles = usage()
-    assert rss - rss_before < 4 << 20
+    assert rss - rss_before < 2 << 20
     assert all(now <= before for now, before in zip(handles, handles_before, strict=True))

@@ -1,41 +1,38 @@
 """The hex file and the register map, against their definitions."""
 
+import re
 import zipfile
-from importlib import util
-from pathlib import Path
+from importlib import resources
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from pyocd.coresight.cortex_m import CortexM
+from pyocd.coresight.dwt import DWT
 
+from stapes_agent.hardware.flasher import PART_ADDRESS
 from stapes_core.errors import StapesError
 from stapes_firmware.image.intel_hex import read_hex, write_hex
 from stapes_firmware.image.registers import register_addresses
 
+DWT_BASE = 0xE000_1000
+
 
 def test_hex_records():
-    assert write_hex(b"\x02\x33\x7a") == ":020000040000FA\n:0300000002337A4E\n:00000001FF\n"
-    assert ":020000040001F9\n:0100000000FF\n" in write_hex(bytes(65537))
+    assert write_hex({0: b"\x02\x33\x7a"}) == ":0300000002337A4E\n:00000001FF\n"
+    assert ":020000040001F9\n:0100000000FF\n" in write_hex({0: bytes(65537)})
     assert read_hex(":01000200AA53\r\n:00000001FF\r\n") == b"\xff\xff\xaa"
 
 
-@pytest.mark.parametrize("size_bytes", [1, 32, 33, 65536, 65537, 200_001])
-def test_hex_round_trip(size_bytes):
-    flash = np.random.default_rng(0).bytes(size_bytes)
-    assert read_hex(write_hex(flash)) == flash
+@pytest.mark.parametrize("address", [0, 0xF000, 0x1000_0060])
+def test_hex_round_trip(address):
+    flash = np.random.default_rng(0).bytes(70_001)
+    assert read_hex(write_hex({address: flash}), address) == flash
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        (":0300000002337A4F\n:00000001FF", "record 1 .* damaged"),
-        ("not hex", "damaged"),
-        (":0300000002337A4E", "cut short"),
-        (":020000041000EA\n:0100000000FF\n:00000001FF", "record 2 .* not data for"),
-    ],
-)
-def test_bad_hex_is_refused(text, message):
-    with pytest.raises(StapesError, match=message):
+@pytest.mark.parametrize("text", [":0300000002337A4F\n:00000001FF", "not hex"])
+def test_bad_hex_is_refused(text):
+    with pytest.raises(StapesError, match="damaged"):
         read_hex(text)
 
 
@@ -51,18 +48,34 @@ def svd_addresses(parent, base, prefix):
                 yield from svd_addresses(node, at, f"{item}_")
 
 
-def test_registers_are_where_nordic_says():
-    pyocd = util.find_spec("pyocd")
-    if pyocd is None:
-        pytest.skip("pyOCD, which ships Nordic's SVD, is not installed")
-    with zipfile.ZipFile(Path(pyocd.origin).parent / "debug/svd/svd_data.zip") as archive:
-        device = ElementTree.fromstring(archive.read("nrf52840.svd"))
-    nordic = {}
+def nordic_addresses(chip):
+    with zipfile.ZipFile(resources.files("pyocd") / "debug/svd/svd_data.zip") as archive:
+        device = ElementTree.fromstring(archive.read(f"{chip}.svd"))
+    addresses = {}
     for peripheral in device.iterfind("peripherals/peripheral[registers]"):
         base, name = int(peripheral.findtext("baseAddress"), 0), peripheral.findtext("name")
-        nordic.update(svd_addresses(peripheral.find("registers"), base, f"{name}_"))
-    # Arm's own registers are in no vendor's SVD, and this one is older than APPROTECT.
-    absent = ("SCB_", "DWT_", "APPROTECT_")
-    ours = {name: at for name, at in register_addresses().items() if not name.startswith(absent)}
-    assert len(ours) > 20
-    assert ours == {name: nordic.get(name) for name in ours}
+        addresses.update(svd_addresses(peripheral.find("registers"), base, f"{name}_"))
+    return addresses
+
+
+def test_every_register_is_where_its_maker_says():
+    # Arm's own registers are in no vendor's SVD, so pyOCD's definitions stand in.
+    known = nordic_addresses("nrf52840") | {
+        "DWT_CTRL": DWT_BASE + DWT.DWT_CTRL,
+        "DWT_CYCCNT": DWT_BASE + DWT.DWT_CYCCNT,
+        "SCB_VTOR": CortexM.VTOR,
+        "SCB_CPACR": CortexM.CPACR,
+        "SCB_DEMCR": CortexM.DEMCR,
+    }
+    # The SVD is older than the first of these, and pyOCD defines no name for the others.
+    unlisted = ("APPROTECT_DISABLE", "SCB_CFSR", "SCB_BFAR")
+    ours = {name: at for name, at in register_addresses().items() if name not in unlisted}
+    assert len(ours) > 40
+    assert ours == {name: known.get(name) for name in ours}
+    assert known["FICR_INFO_PART"] == PART_ADDRESS
+
+
+def test_the_firmware_names_no_address_outside_its_register_map():
+    for file in (resources.files("stapes_firmware.image") / "c").iterdir():
+        if file.name != "registers.h":
+            assert not re.findall(r"REGISTER\(|0x[45E]00\w{5}\b", file.read_text()), file.name

@@ -17,8 +17,8 @@ from stapes_firmware.image.protocol import Frame, Kind, take_frame
 @contextmanager
 def open_port(image=None, baud_rate=protocol.BAUD_RATE):
     with closing(EmulatedBoard()) as board:
-        board.flash((image or fake_image()).hex)
-        with serial.serial_for_url(board.port, baud_rate, timeout=0.2) as port:
+        flashed = board.flash(image or fake_image())
+        with serial.serial_for_url(flashed.port, baud_rate, timeout=0.2) as port:
             yield port
 
 
@@ -90,6 +90,17 @@ def test_noise_changes_neither_logits_nor_cycles(seed, frame_bytes):
     assert {result.cycles for result in results} == {clean_cycles}
 
 
+def test_a_stored_clip_takes_the_cycles_of_one_that_is_sent():
+    (clip,), (logits,) = clips_and_logits(1)
+    with closing(EmulatedBoard()) as board:
+        flashed = board.flash(fake_image(), [clip.tobytes()])
+        with serial.serial_for_url(flashed.port, protocol.BAUD_RATE, timeout=0.2) as port:
+            link = Link(port, 64)
+            sent, stored = link.classify(clip), link.classify_stored(*flashed.clip_addresses)
+    assert sent.logits.tolist() == stored.logits.tolist() == logits.tolist()
+    assert sent.cycles == stored.cycles
+
+
 def test_a_new_link_takes_over_from_one_that_stopped_inside_a_frame():
     (clip,), (logits,) = clips_and_logits(1)
     with open_port() as port:
@@ -99,6 +110,7 @@ def test_a_new_link_takes_over_from_one_that_stopped_inside_a_frame():
 
 
 def test_requests_out_of_order_or_out_of_range_are_refused():
+    last_address = 2**20 - 2 * CLIP_SAMPLES
     requests = [
         (Kind.CLASSIFY, b"", Kind.REFUSED),
         (Kind.PCM, bytes(2), Kind.REFUSED),
@@ -114,6 +126,12 @@ def test_requests_out_of_order_or_out_of_range_are_refused():
         (Kind.LOGITS, protocol.LOGITS_REQUEST.pack(1, 5), Kind.REFUSED),
         (Kind.LOGITS, protocol.LOGITS_REQUEST.pack(0, 5), Kind.REPLY),
         (0x33, b"", Kind.REFUSED),
+        (Kind.RUN, bytes(3), Kind.REFUSED),
+        (Kind.RUN, protocol.RUN_REQUEST.pack(last_address + 1), Kind.REFUSED),
+        (Kind.RUN, protocol.RUN_REQUEST.pack(2**32 - 2), Kind.REFUSED),
+        (Kind.RUN, protocol.RUN_REQUEST.pack(last_address), Kind.REPLY),
+        (Kind.WINDOW, protocol.WINDOW_REQUEST.pack(last_address + 1, 1, 0), Kind.REFUSED),
+        (Kind.WINDOW, protocol.WINDOW_REQUEST.pack(last_address, 1, 0), Kind.REPLY),
     ]
     with open_port() as port:
         for sequence, (kind, payload, expected) in enumerate(requests):

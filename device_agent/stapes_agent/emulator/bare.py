@@ -85,10 +85,10 @@ class BareChip:
         try:
             cpu.run(max_cycles, until=address)
         except CpuFault as fault:
-            raise JobError(FailureKind.BOARD_FAULT, f"the code faulted: {fault}") from fault
+            raise JobError(FailureKind.MODEL_FAULT, f"the code faulted: {fault}") from fault
         if cpu.pc != address:
             raise JobError(
-                FailureKind.BOARD_FAULT,
+                FailureKind.MODEL_FAULT,
                 f"the code did not return within {max_cycles:,} cycles; at {cpu.pc:#010x}",
             )
 

@@ -12,8 +12,9 @@ from unicorn.unicorn_py3.unicorn import Uc
 
 from stapes_agent.emulator.cpu import Cause, Cpu, CpuFault
 from stapes_agent.emulator.timings import NRF52840_TIMINGS, Timings
+from stapes_agent.faults import ModelError
 from stapes_core.chip import NRF52840
-from stapes_core.errors import FailureKind, JobError
+from stapes_firmware.image.protocol import TIMER_HZ
 from stapes_firmware.image.registers import register_addresses
 
 _PAGE_BYTES = 0x1000
@@ -22,34 +23,52 @@ _STACKING_ERROR = 1 << 12
 _EXCEPTION_FRAME = struct.Struct("<24xI4x")  # of the stacked registers, only the PC is filled in
 _UARTE_ENABLED = 8
 _DK_SERIAL_SETTINGS = {"UARTE0_PSEL_TXD": 6, "UARTE0_PSEL_RXD": 8, "UARTE0_CONFIG": 0}
+_MARKER_PIN = 3
+_TIMER_32_BITS = 3
 _BAUD_RATES = {0x01D6_0000: 115_200, 0x1000_0000: 1_000_000}
 
 
-class FirmwareError(JobError):
+class FirmwareError(ModelError):
     def __init__(self, message: str) -> None:
-        super().__init__(FailureKind.BOARD_FAULT, f"the firmware {message}")
+        super().__init__(f"the firmware {message}")
 
 
 class Chip:
     """Time passes only inside `run`. Call `close` when done."""
 
-    def __init__(self, flash: bytes, device_id: int, timings: Timings = NRF52840_TIMINGS) -> None:
+    def __init__(
+        self, flash: bytes, device_id: int, timings: Timings = NRF52840_TIMINGS, gpregret: int = 0
+    ) -> None:
         self.cpu = Cpu(flash, timings)
         self.line_in = bytearray()  # from the host, not yet taken by DMA
         self.line_out = bytearray()
+        self.marker_edges: list[int] = []  # the cycles at which it rose, fell, rose and so on
         self._names = {address: name for name, address in register_addresses().items()}
         self._values = dict.fromkeys(self._names.values(), 0) | {
             "FICR_DEVICEID0": device_id & 0xFFFF_FFFF,
             "FICR_DEVICEID1": device_id >> 32,
             "UICR_APPROTECT": 0x5A,
+            "POWER_GPREGRET": gpregret,
+            "TIMER0_PRESCALER": 4,
         }
         self._on_write: dict[str, Callable[[int], None]] = {
             "CLOCK_TASKS_HFCLKSTART": self._start_crystal,
             "NVMC_ICACHECNF": lambda value: self.cpu.enable_cache(bool(value & 1)),
             "SCB_CPACR": lambda value: self.cpu.enable_fpu(value >> 20 & 0xF == 0xF),
+            "UARTE0_ENABLE": self._enable_uarte,
             "UARTE0_TASKS_STARTRX": self._start_receiving,
             "UARTE0_TASKS_STARTTX": self._transmit,
+            "UARTE0_TASKS_STOPRX": lambda _: self._stop_uarte("RXD", "UARTE0_EVENTS_RXTO"),
+            "UARTE0_TASKS_STOPTX": lambda _: self._stop_uarte("TXD", "UARTE0_EVENTS_TXSTOPPED"),
+            "TIMER0_TASKS_START": self._start_timer,
+            "TIMER0_TASKS_SHUTDOWN": self._shut_timer_down,
+            "TIMER0_TASKS_CAPTURE0": lambda _: self._capture("TIMER0_CC0"),
+            "TIMER0_TASKS_CAPTURE1": lambda _: self._capture("TIMER0_CC1"),
+            "P0_OUTSET": lambda pins: self._drive(pins, high=True),
+            "P0_OUTCLR": lambda pins: self._drive(pins, high=False),
         }
+        self._started_directions: set[str] = set()
+        self._timer_started_at: int | None = None
         self._crystal_running = self._receiving = self._waiting = self._in_fault_handler = False
         self._counted_until = 0
         engine = self.cpu.engine
@@ -62,6 +81,14 @@ class Chip:
     @property
     def baud_rate(self) -> int | None:
         return _BAUD_RATES.get(self._values["UARTE0_BAUDRATE"])
+
+    def register(self, name: str) -> int:
+        return self._values[name]
+
+    @property
+    def waiting(self) -> bool:
+        """For more than the host has sent."""
+        return self._waiting
 
     def run(self, max_cycles: int) -> None:
         """Until the firmware waits for more than `line_in` holds, or for about `max_cycles`."""
@@ -94,7 +121,7 @@ class Chip:
         else:
             self._values["SCB_CFSR"] |= _STACKING_ERROR
         engine.reg_write(arm_const.UC_ARM_REG_SP, stack)
-        self.cpu.jump(self._vector(_HARD_FAULT_VECTOR))
+        self.cpu.jump(self._vector(self._values["SCB_VTOR"] + _HARD_FAULT_VECTOR))
 
     def _name(self, address: int, size_bytes: int) -> str:
         if address not in self._names or size_bytes != 4:
@@ -117,6 +144,8 @@ class Chip:
             raise FirmwareError(f"wrote to {name}")
         if name.startswith("UARTE0_PSEL") and self._values["UARTE0_ENABLE"]:
             raise FirmwareError("changed the UARTE's pins while it was enabled")
+        if name in ("TIMER0_BITMODE", "TIMER0_PRESCALER") and self._timer_started_at is not None:
+            raise FirmwareError("set the timer up while it was running")
         self._values[name] = value
         if name in self._on_write:
             self._on_write[name](value)
@@ -131,6 +160,39 @@ class Chip:
         self._crystal_running = True
         self._values["CLOCK_EVENTS_HFCLKSTARTED"] = 1
 
+    def _start_timer(self, _: int) -> None:
+        if self._values["TIMER0_BITMODE"] != _TIMER_32_BITS or not self._crystal_running:
+            raise FirmwareError("started the timer before making it 32 bits wide, or the crystal")
+        if self._timer_started_at is None:
+            self._timer_started_at = self.cpu.cycles
+
+    def _shut_timer_down(self, _: int) -> None:
+        self._timer_started_at = None
+
+    def _capture(self, register: str) -> None:
+        cycles = 0 if self._timer_started_at is None else self.cpu.cycles - self._timer_started_at
+        ticks = cycles * TIMER_HZ // NRF52840.clock_hz >> self._values["TIMER0_PRESCALER"]
+        self._values[register] = ticks & 0xFFFF_FFFF
+
+    def _drive(self, pins: int, high: bool) -> None:
+        if not pins >> _MARKER_PIN & 1 or len(self.marker_edges) % 2 == high:
+            return
+        if not self._values[f"P0_PIN_CNF{_MARKER_PIN}"] & 1:
+            raise FirmwareError("drove the marker before making its pin an output")
+        if self._values["UARTE0_ENABLE"] or self._timer_started_at is not None:
+            raise FirmwareError("moved the marker while the UARTE or the timer drew current")
+        self.marker_edges.append(self.cpu.cycles)
+
+    def _enable_uarte(self, value: int) -> None:
+        if not value and self._started_directions:
+            raise FirmwareError("disabled the UARTE before stopping it")
+
+    def _stop_uarte(self, direction: str, event: str) -> None:
+        if not self._values["UARTE0_ENABLE"]:
+            raise FirmwareError("stopped the UARTE while it was disabled")
+        self._started_directions.discard(direction)
+        self._values[event] = 1
+
     def _dma_buffer(self, direction: str) -> tuple[int, int]:
         values = self._values
         if values["UARTE0_ENABLE"] != _UARTE_ENABLED or not self._crystal_running:
@@ -140,6 +202,7 @@ class Chip:
         address, size_bytes = (values[f"UARTE0_{direction}_{part}"] for part in ("PTR", "MAXCNT"))
         if not _in_ram(address, size_bytes):
             raise FirmwareError(f"pointed DMA at {address:#010x}, which is not RAM")
+        self._started_directions.add(direction)
         return address, size_bytes
 
     def _start_receiving(self, _: int) -> None:

@@ -23,9 +23,9 @@ from stapes_firmware.tflm.model_file import ModelFile
 _STACK_BYTES = {"compiled": STACK_BYTES, "tflm": tflm_objects.STACK_BYTES}
 
 # The runtime's share: what an image with an empty model costs.
-_RUNTIME_FLASH_BYTES = 1876
-_RUNTIME_VARIABLE_BYTES = 1064
-_CYCLES_PER_TIMED_STEP = 39
+_RUNTIME_FLASH_BYTES = 2440
+_RUNTIME_VARIABLE_BYTES = 1072
+_CYCLES_PER_TIMED_STEP = 36
 
 
 def build_image(

@@ -2,7 +2,7 @@
 
 import io
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import resources
@@ -37,7 +37,7 @@ class Symbol(NamedTuple):
 
 @dataclass(frozen=True)
 class Program:
-    flash: bytes  # from the start of flash
+    flash: bytes  # from the address that it was linked for
     ram_bytes: int  # from the start of RAM: the stack, then the variables
     initial_data: bytes  # what start-up copies to just above the stack
     entry_address: int
@@ -72,6 +72,51 @@ def cached_object(file: str, sources: Sources, flags: Sequence[str] = ()) -> Pat
     )
 
 
+@dataclass(frozen=True)
+class Compiled:
+    """Code that can be linked for any place in flash."""
+
+    own_objects: Mapping[str, bytes]
+    shared_objects: tuple[Path, ...]
+    entry: str
+    stack_bytes: int
+
+    def link(self, address: int = NRF52840.flash_start) -> Program:
+        """Keeps only what `entry` and the vector table reach."""
+        script = (
+            f"FLASH_START = {address:#x};\n"
+            f"RAM_START = {NRF52840.ram_start:#x};\n"
+            f"STACK_BYTES = {self.stack_bytes};\n{runtime_source('image.ld')}"
+        )
+        with tempfile.TemporaryDirectory(prefix="stapes-") as scratch:
+            folder = Path(scratch)
+            write_sources({"image.ld": script}, folder)
+            for name, content in self.own_objects.items():
+                (folder / name).write_bytes(content)
+            inputs = [f"--entry={self.entry}", *map(str, self.shared_objects), *self.own_objects]
+            zig("ld.lld", *_LINKER_FLAGS, *inputs, "-o", "image", cwd=folder)
+            return _read_program(folder / "image", self.stack_bytes)
+
+
+def compile_files(
+    sources: Sources,
+    files: Sequence[str],
+    entry: str,
+    stack_bytes: int,
+    objects: Sequence[Path] = (),
+) -> Compiled:
+    """`objects` may hold archives. A C library among them takes the place of the runtime's own."""
+    if not any(path.name == "libc.a" for path in objects):
+        objects = [*objects, cached_object("string.c", {"string.c": runtime_source("string.c")})]
+    with tempfile.TemporaryDirectory(prefix="stapes-") as scratch:
+        folder = Path(scratch)
+        write_sources({"string.h": runtime_source("string.h"), **sources}, folder)
+        for file in files:
+            _compile(file, folder)
+        own = {f"{file}.o": (folder / f"{file}.o").read_bytes() for file in files}
+    return Compiled(own, tuple(objects), entry, stack_bytes)
+
+
 def link(
     sources: Sources,
     compiled: Sequence[str],
@@ -79,27 +124,8 @@ def link(
     stack_bytes: int,
     objects: Sequence[Path] = (),
 ) -> Program:
-    """Compiles the named files, and keeps only what `entry` and the vector table reach.
-
-    `objects` may hold archives. A C library among them takes the place of the runtime's own.
-    """
-    script = (
-        f"FLASH_START = {NRF52840.flash_start:#x};\n"
-        f"RAM_START = {NRF52840.ram_start:#x};\n"
-        f"STACK_BYTES = {stack_bytes};\n{runtime_source('image.ld')}"
-    )
-    if not any(path.name == "libc.a" for path in objects):
-        objects = [*objects, cached_object("string.c", {"string.c": runtime_source("string.c")})]
-    with tempfile.TemporaryDirectory(prefix="stapes-") as scratch:
-        folder = Path(scratch)
-        write_sources(
-            {"string.h": runtime_source("string.h"), **sources, "image.ld": script}, folder
-        )
-        for file in compiled:
-            _compile(file, folder)
-        inputs = [*map(str, objects), *(f"{file}.o" for file in compiled)]
-        zig("ld.lld", *_LINKER_FLAGS, f"--entry={entry}", *inputs, "-o", "image", cwd=folder)
-        return _read_program(folder / "image", stack_bytes)
+    """Compiles the named files, and links them for the start of flash."""
+    return compile_files(sources, compiled, entry, stack_bytes, objects).link()
 
 
 def _compile(file: str, folder: Path, flags: Sequence[str] = ()) -> None:

@@ -5,8 +5,11 @@ from binascii import crc_hqx
 from dataclasses import dataclass
 from enum import IntEnum
 
-VERSION = 1
+from stapes_core.chip import NRF52840
+
+VERSION = 2
 BAUD_RATE = 1_000_000
+TIMER_HZ = 16_000_000
 BLOCK_SAMPLES = 256
 """The firmware hands PCM to the model in blocks of this size, as a microphone's driver would."""
 
@@ -20,7 +23,10 @@ MAX_FRAME_BYTES = FRAME_OVERHEAD_BYTES + MAX_PAYLOAD_BYTES
 
 IMAGE_ID_BYTES = 8
 HELLO_REPLY = struct.Struct("<8sQIII")  # image id, device id, clip samples, labels, crystal runs
-CLASSIFY_REPLY = struct.Struct("<QI")  # cycles, peak stack bytes
+COST_REPLY = struct.Struct("<QQI")  # cycles, the timer's ticks, peak stack bytes
+RUN_REQUEST = struct.Struct("<I")  # the clip's address
+WINDOW_REQUEST = struct.Struct("<IHH")  # the clip's address, repeats, whether to skip the model
+WINDOW_REPLY = struct.Struct("<I")  # cycles while the marker was high
 LOGITS_REQUEST = struct.Struct("<HH")  # first, count
 FAULT_REPORT = struct.Struct("<III")  # PC, CFSR, BFAR
 MIN_FRAME_BYTES = FRAME_OVERHEAD_BYTES + HELLO_REPLY.size
@@ -32,6 +38,8 @@ class Kind(IntEnum):
     PCM = 3
     CLASSIFY = 4
     LOGITS = 5
+    RUN = 6
+    WINDOW = 7
     REPLY = 0x80
     REFUSED = 0x81
     FAULT = 0x82
@@ -70,6 +78,8 @@ def take_frame(received: bytearray) -> Frame | int:
 def c_header() -> str:
     constants = {
         "MAGIC": int.from_bytes(_MAGIC, "little"),
+        "FLASH_BYTES": NRF52840.flash_bytes,
+        "PAGE_BYTES": NRF52840.page_bytes,
         "BLOCK_SAMPLES": BLOCK_SAMPLES,
         "MAX_PAYLOAD_BYTES": MAX_PAYLOAD_BYTES,
         **{f"KIND_{kind.name}": kind.value for kind in Kind},

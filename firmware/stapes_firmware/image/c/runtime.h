@@ -7,6 +7,16 @@
 #include <stdint.h>
 
 #include "protocol.h"
+#include "registers.h"
+
+#define PIN_OUTPUT 0x3
+#define APPROTECT_OPEN 0x5A
+
+/* Newer chips lock the debug port at power-up unless both UICR and the firmware say otherwise.
+ * Older ones lack the register, and their UICR is left erased. */
+static inline void keep_debug_port_open(void) {
+    if ((uint8_t)UICR_APPROTECT == APPROTECT_OPEN) APPROTECT_DISABLE = APPROTECT_OPEN;
+}
 
 /* A reply is written over the request that it answers. */
 typedef struct {
@@ -18,7 +28,12 @@ typedef struct {
 
 extern frame_t frame;
 
+/* False if the event does not come within tens of milliseconds. */
+bool run_task(volatile uint32_t *task, volatile uint32_t *event);
+
 void serial_start(void);
+/* Powers the UARTE down. The line stays idle, and whatever arrives is lost. */
+void serial_stop(void);
 /* Waits for the next intact frame, and drops whatever else arrives. */
 void receive_frame(void);
 void send_frame(uint8_t kind, const void *payload, size_t payload_bytes);

@@ -6,7 +6,6 @@
 
 #define TXD_PIN 6
 #define RXD_PIN 8
-#define PIN_OUTPUT 0x3
 #define PIN_INPUT_PULLED_UP 0xC /* the DK's lines float until the host opens the port */
 #define BAUDRATE_1M 0x10000000
 #define UARTE_ENABLED 8
@@ -23,6 +22,12 @@ void serial_start(void) {
     UARTE0_BAUDRATE = BAUDRATE_1M;
     UARTE0_CONFIG = 0;
     UARTE0_ENABLE = UARTE_ENABLED;
+}
+
+void serial_stop(void) {
+    run_task(&UARTE0_TASKS_STOPRX, &UARTE0_EVENTS_RXTO);
+    run_task(&UARTE0_TASKS_STOPTX, &UARTE0_EVENTS_TXSTOPPED);
+    UARTE0_ENABLE = 0;
 }
 
 /* DMA reads and writes memory behind the compiler's back. */

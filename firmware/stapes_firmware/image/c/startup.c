@@ -6,7 +6,7 @@
 
 #define STACK_PAINT 0x5AC3A53Cu
 #define CPACR_FPU_FULL_ACCESS (0xFu << 20)
-#define CRYSTAL_POLLS 1000000 /* tens of milliseconds at the least; it needs under two */
+#define MOST_POLLS 1000000 /* tens of milliseconds at the least; the crystal needs under two */
 #define STACKED_WORDS 8
 #define STACKED_PC 6
 
@@ -28,25 +28,24 @@ uint32_t peak_stack_bytes(void) {
     return bytes_between((const void *)word, stack_top);
 }
 
-static bool start_crystal(void) {
-    CLOCK_EVENTS_HFCLKSTARTED = 0;
-    CLOCK_TASKS_HFCLKSTART = 1;
-    for (int poll = 0; poll < CRYSTAL_POLLS; poll++)
-        if (CLOCK_EVENTS_HFCLKSTARTED) return true;
+bool run_task(volatile uint32_t *task, volatile uint32_t *event) {
+    *event = 0;
+    *task = 1;
+    for (int poll = 0; poll < MOST_POLLS; poll++)
+        if (*event) return true;
     return false;
 }
 
 _Noreturn void on_reset(void) {
     SCB_CPACR |= CPACR_FPU_FULL_ACCESS;
     __asm__ volatile("dsb\n isb" ::: "memory");
-    /* Newer chips lock the debug port at each boot unless the firmware does this. */
-    APPROTECT_DISABLE = UICR_APPROTECT;
+    keep_debug_port_open();
     memcpy(data_start, data_in_flash, bytes_between(data_start, data_end));
     memset(data_end, 0, bytes_between(data_end, bss_end));
     paint_stack();
     POWER_DCDCEN = 1;
     NVMC_ICACHECNF = 1;
-    bool crystal_running = start_crystal();
+    bool crystal_running = run_task(&CLOCK_TASKS_HFCLKSTART, &CLOCK_EVENTS_HFCLKSTARTED);
     serial_start();
     serve(crystal_running);
 }
@@ -54,6 +53,7 @@ _Noreturn void on_reset(void) {
 /* Sends the report at once, and again in answer to every request until the next reset. */
 __attribute__((used)) static _Noreturn void report_fault(uint32_t pc) {
     const uint32_t report[] = {pc, SCB_CFSR, SCB_BFAR};
+    if (!UARTE0_ENABLE) serial_start();
     for (;;) {
         send_frame(KIND_FAULT, report, sizeof report);
         receive_frame();

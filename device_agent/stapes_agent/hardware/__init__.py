@@ -1,0 +1,1 @@
+"""Real boards: finding them on USB, flashing them, sparing their flash, and their meters."""
