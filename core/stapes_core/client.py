@@ -89,6 +89,9 @@ class Client:
             self._call("PUT", f"/datasets/{view.id}/inspection", inspection)
         return view
 
+    def delete_dataset(self, dataset_id: Digest) -> None:
+        self._call("DELETE", f"/datasets/{dataset_id}")
+
     def start_search(self, search: NewSearch) -> SearchView:
         """Asks again if the answer is lost. Its key keeps that from starting a second search."""
         headers, delays_s = {"Idempotency-Key": secrets.token_hex(16)}, list(RETRY_DELAYS_S)

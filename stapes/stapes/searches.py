@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stapes.connection import connect, connect_to_stored, holds_nothing
+from stapes_core.errors import ConflictError
 
 if TYPE_CHECKING:
     from stapes.farm import Farm
@@ -107,10 +108,25 @@ def cancel(search_id: str, *, home: Path | str | None = None, url: str | None = 
         return farm.client.cancel(search_id)
 
 
-def delete(search_id: str, *, home: Path | str | None = None, url: str | None = None) -> None:
-    """Removes a search that has ended, and the models that nothing else uses, for good."""
+def delete(
+    search_id: str,
+    *,
+    with_data: bool = False,
+    home: Path | str | None = None,
+    url: str | None = None,
+) -> None:
+    """Removes a search that has ended, and the models that nothing else uses, for good.
+
+    `with_data` also removes the controller's copy of its recordings, which no other may be using.
+    """
     with _holding(search_id, home, url) as farm:
+        dataset_id = farm.client.search(search_id).dataset.id
         farm.client.delete(search_id)
+        if with_data:
+            try:
+                farm.client.delete_dataset(dataset_id)
+            except ConflictError as error:
+                raise ConflictError(f"The search is deleted, but not its data. {error}") from None
 
 
 def export(

@@ -154,7 +154,8 @@ FOREIGN = [
 
 def test_without_a_token_no_other_origin_or_name_gets_in(api):
     rebound = {"Host": "elsewhere.test", "Origin": "http://elsewhere.test"}
-    for headers in (*FOREIGN, rebound, rebound | {"Authorization": "Bearer guess"}):
+    relayed = {"X-Forwarded-For": "192.0.2.1"}
+    for headers in (*FOREIGN, relayed, rebound, rebound | {"Authorization": "Bearer guess"}):
         for method, path in set(every_call(api)) - {tuple(call.split()) for call in PUBLIC}:
             assert api.http.request(method, path, headers=headers).status_code == 403, headers
     assert api.http.get("/searches", headers={"Origin": api.url}).status_code == 200

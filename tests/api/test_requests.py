@@ -7,14 +7,14 @@ import pytest
 
 import stapes
 from api.served import TOKENS, serve
-from end_to_end.commands import wait_for
+from end_to_end.commands import document, wait_for
 from servers import Postgres
 from services import pretend
 from stapes_core import client as client_module
 from stapes_core import logs
 from stapes_core.blobs import BlobStore
 from stapes_core.client import Client
-from stapes_core.errors import NotFoundError
+from stapes_core.errors import ConflictError, NotFoundError
 from stapes_core.views import NewSearch
 from stapes_services.api import limits
 
@@ -140,7 +140,12 @@ def test_a_search_is_deleted_with_its_models_once_it_has_ended(api):
     assert api.http.delete(dataset).status_code == 409
     stapes.delete(search_id, url=api.url)
     assert (api.http.get("/searches").json(), api.files()) == ([], recordings)
-    assert api.http.delete(dataset).status_code == 204
+    first, last = pretend.start(api.controller), pretend.start(api.controller)
+    for search_id in (first, last):
+        api.controller.cancel(search_id)
+    with pytest.raises(ConflictError, match="deleted, but not its data"):
+        stapes.delete(first, with_data=True, url=api.url)
+    assert document("delete", last, "--with-data", "--url", api.url)["deleted"]
     assert (api.http.get("/datasets").json(), api.files()) == ([], set())
 
 

@@ -1,5 +1,6 @@
 import io
 import shutil
+import threading
 import zipfile
 
 import httpx
@@ -12,6 +13,7 @@ def test_a_search_over_rest_with_a_separate_agent(finished, recordings, tmp_path
     with started("stapes", "serve", "--port", 0, "--boards", 0, "--home", tmp_path / "a") as server:
         url = server.stderr.readline().split()[2]
         assert url.startswith("http://127.0.0.1:")
+        threading.Thread(target=server.stderr.read, daemon=True).start()  # or its log would block
         http = httpx.Client(base_url=url, trust_env=False, timeout=60)
         assert http.get("/healthz").json() == {"status": "ok"}
         with open(archive, "rb") as file:  # noqa: PTH123

@@ -55,9 +55,9 @@ class AccessGuard:
         # What is left, a browser would do for any page.
         _refuse_other_origins(request)
         if credentials.open_to_this_machine:
-            if (
-                _host_and_port(request)[0] not in LOOPBACK_HOSTS
-            ):  # a name that was made to lead here
+            # Another name was made to lead here, or a proxy passes on other machines' calls.
+            relayed = "x-forwarded-for" in request.headers or "forwarded" in request.headers
+            if relayed or _host_and_port(request)[0] not in LOOPBACK_HOSTS:
                 raise AccessError("Without a token, only this machine may call.")
             return THIS_MACHINE
         cookie = request.cookies.get(cookie_name(request))

@@ -47,7 +47,8 @@ async def upload_dataset(
     how = Reading(**{name: getattr(upload, name) for name in Reading.model_fields})
     dataset, found = await decode_upload(request, upload.file.file, how, controller.blobs, disk)
     name = printable(PureWindowsPath(upload.file.filename or "").stem[:100]) or "upload"
-    dataset, found = (each.model_copy(update={"name": name}) for each in (dataset, found))
+    dataset = dataset.model_copy(update={"name": name})
+    found = found.model_copy(update={"name": name})
     await run_in_threadpool(controller.add_dataset, dataset)
     await run_in_threadpool(keep_inspection, controller, dataset.digest(), found)
     return InspectedDataset(**dict(dataset_view(dataset)), inspection=found)

@@ -11,11 +11,10 @@ from stapes_services.api.disk import Disk
 from stapes_services.api.problems import answer_to
 
 SECURITY_HEADERS = {
-    # Plotly writes styles inline, and saves pictures through data: and blob: addresses.
+    # Swagger UI needs inline styles and data: pictures. The dashboard's page sends its own policy.
     "Content-Security-Policy": (
-        "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
-        "media-src 'self' blob:; object-src 'none'; base-uri 'none'; form-action 'self'; "
-        "frame-ancestors 'none'"
+        "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+        "object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
     ),
     "X-Frame-Options": "DENY",
     "X-Content-Type-Options": "nosniff",
@@ -24,8 +23,11 @@ SECURITY_HEADERS = {
     "Cache-Control": "private, no-cache",
 }
 
-# A farm makes hundreds of these a second, so they are logged only if they fail.
-_ROUTINE = re.compile(r"/(healthz|metrics|jobs/claim|jobs/\d+/renew|(static|docs|blobs)/.*)")
+# Polls and files come by the hundred a second, so they show in the log only if they fail.
+_ROUTINE = re.compile(
+    r"POST /jobs/(claim|\d+/renew)"
+    r"|(GET|HEAD) /(healthz|metrics|farm|searches(/\w+)?|(static|docs|blobs|dashboard)/.*)"
+)
 _LONGEST_PATH_LOGGED = 200
 
 log = logging.getLogger("stapes_services.requests")
@@ -62,7 +64,7 @@ class Envelope:
 def _log_request(scope: Scope, status: int, took_s: float) -> None:
     """Never the query or a header, where tokens travel."""
     went_well = status < 400 or (scope["method"], status) == ("HEAD", 404)
-    level = logging.DEBUG if went_well and _ROUTINE.fullmatch(scope["path"]) else logging.INFO
+    routine = went_well and _ROUTINE.fullmatch(f"{scope['method']} {scope['path']}")
     caller = scope.get("state", {}).get("caller")
     fields = {
         "method": scope["method"],
@@ -72,4 +74,4 @@ def _log_request(scope: Scope, status: int, took_s: float) -> None:
         "caller": caller and caller.name,
         "address": scope["client"] and scope["client"][0],
     }
-    log.log(level, "request", extra=fields)
+    log.log(logging.DEBUG if routine else logging.INFO, "request", extra=fields)

@@ -22,7 +22,7 @@ from stapes_core.errors import (
 )
 from stapes_core.message import Message
 
-DISK_FULL = "The controller's disk is full. Free some space there, as with `stapes delete ID`."
+DISK_FULL = "The controller's disk is full. Free some space there, as with `stapes delete`."
 DATABASE_AWAY = (OperationalError, InterfaceError, PoolTimeoutError)
 MOST_FIELDS_NAMED = 50
 

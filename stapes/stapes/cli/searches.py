@@ -117,9 +117,15 @@ def cancel(common: Common, search_id: SearchId) -> None:
 
 
 @command()
-def delete(common: Common, search_id: SearchId) -> None:
+def delete(
+    common: Common,
+    search_id: SearchId,
+    with_data: Annotated[
+        bool, typer.Option("--with-data", help="Also the controller's copy of its recordings.")
+    ] = False,
+) -> None:
     """Remove a search that has ended, with its models, for good. Exported bundles stay."""
-    stapes.delete(search_id, **common.place)
+    stapes.delete(search_id, with_data=with_data, **common.place)
     common.print({"id": search_id, "deleted": True}, lambda: f"Search {search_id} is deleted.")
 
 
