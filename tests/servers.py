@@ -29,6 +29,8 @@ def free_port():
 class _Server:
     """`start` does nothing to one that runs. As a context manager it starts and stops."""
 
+    _stop_signal = signal.SIGINT
+
     def __init__(self, folder):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -76,7 +78,7 @@ class _Server:
 
     def stop(self):
         if self.process:
-            self.process.send_signal(signal.SIGINT)
+            self.process.send_signal(self._stop_signal)
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(30)
         self.kill()
@@ -84,6 +86,8 @@ class _Server:
 
 class Postgres(_Server):
     """`stop` removes its data. Without `fsync`, commits survive `kill` but not a power cut."""
+
+    _stop_signal = signal.SIGQUIT  # writes nothing out first
 
     def __init__(self, folder, fsync=False):
         super().__init__(folder)
@@ -102,6 +106,13 @@ class Postgres(_Server):
         with psycopg.connect(self.url, autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self._url(name)
+
+    def new_schema(self):
+        """Serves as an empty database, and is much quicker to make and to remove."""
+        name = f"stapes_{next(self._numbers)}"
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{self.url}?options=-csearch_path%3D{name}"
 
     def stop(self):
         super().stop()

@@ -10,7 +10,8 @@ from stapes_core.jobs import Job, Outcome, Role
 from stapes_core.message import Digest, Message
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
-MemberState = Literal["busy", "idle", "draining", "set_aside"]
+HoldState = Literal["draining", "set_aside"]
+MemberState = Literal["busy", "idle", HoldState]
 
 
 class Bench(Message):
@@ -70,10 +71,14 @@ class MemberView(Message):
     reason: str | None = Field(None, description="Why it is set aside")
     last_seen: datetime
     task: Task | None = None
-    jobs_done: int = 0
-    jobs_per_hour: float = 0
-    failures: int = 0
+    jobs_done: int = Field(0, description="Since the controller started")
+    jobs_per_hour: float = Field(0, description="Over its last 20 jobs")
+    failures: int = Field(0, description="Crashes, board faults and leases that it let expire")
     wear: FlashWear | None = None
+
+    @property
+    def takes_jobs(self) -> bool:
+        return self.state in ("busy", "idle")
 
 
 class Queue(Message):

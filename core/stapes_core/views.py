@@ -16,6 +16,7 @@ from stapes_core.ranking import Fitness, PickName
 
 SearchState = Literal["queued", "running", "done", "failed", "cancelled"]
 Phase = Literal["evolving", "finalists", "testing", "finished"]
+Boards = Literal["real", "emulated", "finalists"]
 CandidateState = Literal["duplicate", "rejected", "training", "measuring", "measured", "failed"]
 
 
@@ -63,7 +64,10 @@ class CandidateView(Message):
     energy_mj: float | None = None
     flash_bytes: int | None = None
     ram_bytes: int | None = None
+    latency_spread_ms: float | None = None
+    peak_stack_bytes: int | None = None
     origin: Origin | None = None
+    board: str | None = Field(None, description="The kind that its figures and fitness are of")
     build: Build
 
 
@@ -91,7 +95,11 @@ class SearchView(Message):
     id: str
     state: SearchState
     engine: Engine
-    board: str | None = Field(description="The kind that measures all of its candidates")
+    boards: Boards = Field("emulated", description="`config.boards`, with `auto` settled")
+    board: str | None = Field(description="The kind that `front` and `fitness` are of")
+    finalist_board: str | None = Field(
+        None, description="The kind that the finalists, `picks` and `finalist_fitness` are of"
+    )
     error: str | None
     created_at: datetime
     finished_at: datetime | None
@@ -100,7 +108,11 @@ class SearchView(Message):
     progress: Progress
     counts: Counts
     fitness: Fitness | None
+    finalist_fitness: Fitness | None = None
     front: list[CandidateView]
+    finalist_front: list[CandidateView] = Field(
+        [], description="Only if `boards` is `finalists`; `front` then holds no finalist"
+    )
     picks: dict[PickName, CandidateView]
     caveats: list[str]
 

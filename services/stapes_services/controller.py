@@ -1,98 +1,132 @@
 """The one part that touches the database: takes requests, hands out jobs and drives searches."""
 
-import logging
 import secrets
-import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from hashlib import sha256
 
-from sqlalchemy import select
-from sqlalchemy.exc import OperationalError
+from sqlalchemy import delete, func, select
+from sqlalchemy.orm import Session
 
 from stapes_core.build import Engine
 from stapes_core.config import SearchConfig
 from stapes_core.dataset import Dataset
 from stapes_core.errors import ConflictError, NotFoundError, StapesError
-from stapes_core.farm import Claim, Completion, Lease
-from stapes_core.jobs import Trained
+from stapes_core.farm import Claim, Completion, FarmView, Lease
+from stapes_core.jobs import Role
 from stapes_core.message import Digest
 from stapes_core.settings import Settings
 from stapes_core.views import NewSearch, SearchView
 from stapes_firmware.tflm.installation import find_installation
-from stapes_services import leases
-from stapes_services.members import Members
-from stapes_services.ownership import Ownership
-from stapes_services.search import loop, outcomes, proposals, views
+from stapes_services.bottleneck import farm_view
+from stapes_services.driver import Driver
+from stapes_services.search import boards, outcomes, proposals, views
 from stapes_services.search.records import Records
-from stapes_services.store.database import Database
-from stapes_services.store.tables import UNFINISHED, DatasetRow, SearchRow
+from stapes_services.store import artifacts
+from stapes_services.store.database import Database, lock
+from stapes_services.store.tables import (
+    UNFINISHED,
+    CandidateRow,
+    DatasetRow,
+    EventRow,
+    JobRow,
+    SearchRow,
+)
 
-TICK_S = 1.0
-AWAY_AFTER_S = 10.0
-
-log = logging.getLogger(__name__)
+SERVER_PATIENCE_S = 300
+"""For a database that starts with the controller. A single command does not wait."""
 
 
 class Controller:
     """Safe to call from any thread.
 
     It drives the searches that were started or resumed through it and, with `adopt_all`, every
-    unfinished one that no other controller of this home drives.
+    unfinished one that no other controller drives and whose files are in this home.
     """
 
     def __init__(self, settings: Settings, adopt_all: bool = False) -> None:
-        self.database = Database(settings.home, settings.database_url)
+        patience_s = SERVER_PATIENCE_S if adopt_all else 0
+        self.database = Database(settings.home, settings.database_url, patience_s)
         self.blobs = settings.blobs
-        self.members = Members()
-        self.queue_version = 0  # changes when a claim that found nothing is worth repeating
-        self.stopping = False
-        self._ownership = Ownership(settings.home / "locks")
-        self._adopt_all = adopt_all
-        self._wanted: set[str] = set()
-        self._driven: list[str] = []
-        self._wake = threading.Event()
-        self._driver = threading.Thread(target=self._drive, name="search-loop", daemon=True)
-        self._last_tick_s = time.time()
+        self._driver = Driver(self.database, self.blobs, adopt_all)
+        self.dispatcher = self._driver.dispatcher
+        self.members = self.dispatcher.members
+
+    @property
+    def stopping(self) -> bool:
+        """Set it to send waiting claims away before `stop`."""
+        return self.dispatcher.waiting.closed
+
+    @stopping.setter
+    def stopping(self, value: bool) -> None:
+        self.dispatcher.waiting.closed = value
 
     def start(self) -> None:
         self._driver.start()
 
     def stop(self) -> None:
         self.stopping = True
-        self._wake.set()
-        if self._driver.is_alive():
-            self._driver.join()
-        for search_id in self._ownership.mine:
-            self._ownership.give_up(search_id)
+        self._driver.stop()
         self.database.close()
 
-    def add_dataset(self, dataset: Dataset) -> None:
-        self._require(dataset.blobs())
-        with self.database.writing() as session:
-            session.merge(DatasetRow(id=dataset.digest(), manifest=dataset.model_dump(mode="json")))
+    def tick(self) -> None:
+        """Does, here and now, what is otherwise done in the background after `start`."""
+        self._driver.tick()
 
-    def start_search(self, request: NewSearch) -> SearchView:
+    def add_dataset(self, dataset: Dataset) -> None:
+        dataset_id = dataset.digest()
+        with self.database.writing() as session:
+            lock(session, f"dataset {dataset_id}")
+            if missing := artifacts.keep(session, self.blobs, dataset_id, dataset.blobs()):
+                raise StapesError(f"Upload these files first: {', '.join(missing)}")
+            session.merge(DatasetRow(id=dataset_id, manifest=dataset.model_dump(mode="json")))
+
+    def datasets(self) -> list[Dataset]:
+        """The oldest first."""
+        query = select(DatasetRow.manifest).order_by(DatasetRow.created_at, DatasetRow.id)
+        with self.database.reading() as session:
+            return [Dataset(**manifest) for manifest in session.scalars(query)]
+
+    def delete_dataset(self, dataset_id: Digest) -> None:
+        """With the files that nothing else uses. Refuses one that a search has used."""
+        with self.database.writing() as session:
+            lock(session, f"dataset {dataset_id}")
+            row = _dataset_row(session, dataset_id)
+            query = select(SearchRow.id).where(SearchRow.dataset_id == dataset_id)
+            if users := session.scalars(query.order_by(SearchRow.created_at).limit(10)).all():
+                raise ConflictError(f"Delete the searches that use it first: {', '.join(users)}.")
+            session.delete(row)
+        artifacts.sweep(self.database, self.blobs)
+
+    def start_search(self, request: NewSearch, idempotency_key: str | None = None) -> SearchView:
+        """A key used before gives the search that it started, if the request is the same."""
         config = SearchConfig(**request.model_dump(exclude={"dataset"}))
         with self.database.reading() as session:
-            dataset = session.get(DatasetRow, request.dataset)
-        if dataset is None:
-            raise NotFoundError(f"There is no dataset {request.dataset}.")
-        proposals.refuse_impossible_limits(config, Dataset(**dataset.manifest))
-        search_id, library = secrets.token_hex(4), _library_for(config.engine)
-        with self.database.writing() as session:
-            session.add(
-                SearchRow(
-                    id=search_id,
-                    dataset_id=dataset.id,
-                    config=config.model_dump(),
-                    library_sha256=library,
-                )
-            )
-            Records(session, search_id).log("created")
-            # Before the row can be seen, or another controller might adopt it.
-            self._ownership.take(search_id)
-        return self._want(search_id)
+            dataset = Dataset(**_dataset_row(session, request.dataset).manifest)
+        proposals.refuse_impossible_limits(config, dataset)
+        if any(digest not in self.blobs for digest in dataset.blobs()):
+            raise ConflictError("This controller lacks that data set's files: upload it again.")
+        library = _library_for(config.engine)
+        row = SearchRow(
+            id=secrets.token_hex(4),
+            dataset_id=request.dataset,
+            config=config.model_dump(mode="json"),
+            boards=boards.settle(config, library, self.members.present()),
+            library_sha256=library,
+            idempotency_sha256=sha256(idempotency_key.encode()).hexdigest()
+            if idempotency_key
+            else None,
+        )
+        # Before the row can be seen, or another controller might adopt it.
+        self._driver.ownership.take(row.id)
+        search_id = None
+        try:
+            search_id = self._store_once(row, config)
+        finally:
+            if search_id != row.id:
+                self._driver.ownership.give_up(row.id)
+        self._driver.want(search_id)
+        return self.view(search_id)
 
     def cancel(self, search_id: str) -> SearchView:
         with self.database.writing() as session:
@@ -108,12 +142,36 @@ class Controller:
             search = Records(session, search_id)
             if search.row.state != "done":
                 _library_for(search.config.engine, search.row.library_sha256)
+                if not search.has_files_in(self.blobs):
+                    raise ConflictError(
+                        f"The files of search {search_id} are not in this controller's home. "
+                        "Resume it with the home that it was started in."
+                    )
             if search.row.state == "failed":
                 outcomes.retry_failed(search)
             if search.row.state in ("failed", "cancelled"):
                 search.row.state, search.row.error, search.row.finished_at = "queued", None, None
                 search.log("resumed")
-        return self._want(search_id)
+        self._driver.want(search_id)
+        return self.view(search_id)
+
+    def delete(self, search_id: str) -> None:
+        """With the files that nothing else uses. Refuses one that has not ended."""
+        with self.database.writing() as session:
+            search = Records(session, search_id)
+            if search.row.state in UNFINISHED:
+                raise ConflictError(f"Search {search_id} has not ended: cancel it first.")
+            for table in (EventRow, JobRow, CandidateRow):
+                session.execute(delete(table).where(table.search_id == search_id))
+            session.delete(search.row)
+        artifacts.sweep(self.database, self.blobs)
+
+    def stop_for(self, reason: str) -> None:
+        """Ends the searches that it drives as failed. They can be resumed."""
+        for search_id in self._driver.in_charge_of():
+            with self.database.writing() as session:
+                if (search := Records(session, search_id)).row.state in UNFINISHED:
+                    search.end("failed", reason)
 
     @contextmanager
     def read(self, search_id: str) -> Iterator[Records]:
@@ -121,107 +179,63 @@ class Controller:
             yield Records(session, search_id)
 
     def view(self, search_id: str) -> SearchView:
-        members = self.members.present() if search_id in self._driven else None
+        members = self.members.present() if search_id in self._driver.driven else None
         with self.read(search_id) as search:
-            unfinished = search.row.state in UNFINISHED
+            if members is not None or search.row.state not in UNFINISHED:
+                return views.search_view(search, True, members)
         # Asked before the real read: an owner lets go only after writing that the search ended.
-        driven = not unfinished or self._wants(search_id) or self._ownership.is_taken(search_id)
+        driven = self._driver.is_driven(search_id)
         with self.read(search_id) as search:
-            return views.search_view(search, driven, members)
+            return views.search_view(search, driven, None)
+
+    def farm(self) -> FarmView:
+        with self.database.reading() as session:
+            return farm_view(session, self._driver.driven, self.members.present())
+
+    def queued(self, role: Role) -> int:
+        """How many jobs wait for a member of that role."""
+        query = select(func.count()).where(JobRow.state == "queued", JobRow.role == role)
+        query = query.join_from(JobRow, SearchRow).where(SearchRow.state.in_(UNFINISHED))
+        with self.database.reading() as session:
+            return session.scalar(query.where(SearchRow.id.in_(self._driver.driven))) or 0
 
     def claim(self, request: Claim) -> Lease | None:
-        with self.database.writing() as session:
-            lease = leases.claim(session, request, self._driven)
-        self.members.saw(
-            request.name, request.role, request.benches, lease.job_id if lease else None
-        )
-        return lease
+        return self.dispatcher.claim(request, self._driver.driven)
 
     def renew(self, job_id: int, token: str) -> None:
-        with self.database.writing() as session:
-            job = leases.renew(session, job_id, token)
-        self.members.saw_at_work(job.holder or "", job.role, job.id)
+        self.dispatcher.renew(job_id, token)
 
     def release(self, job_id: int, token: str) -> None:
-        with self.database.writing() as session:
-            leases.release(session, job_id, token)
-        self.queue_version += 1
+        self.dispatcher.release(job_id, token)
 
     def complete(self, job_id: int, completion: Completion) -> None:
-        if isinstance(completion.outcome, Trained):
-            self._require(completion.outcome.blobs())
+        self.dispatcher.complete(job_id, completion)
+
+    def _store_once(self, row: SearchRow, config: SearchConfig) -> str:
         with self.database.writing() as session:
-            leases.complete(session, job_id, completion.token, completion.outcome)
-        self.queue_version += 1
-        self._wake.set()
+            if key := row.idempotency_sha256:
+                lock(session, f"key {key}")
+                first = session.scalar(select(SearchRow).where(SearchRow.idempotency_sha256 == key))
+                if first and (first.dataset_id, SearchConfig(**first.config)) != (
+                    row.dataset_id,
+                    config,
+                ):
+                    raise ConflictError(
+                        f"That idempotency key started search {first.id}, with another request."
+                    )
+                if first:
+                    return first.id
+            lock(session, f"dataset {row.dataset_id}", shared=True)
+            _dataset_row(session, row.dataset_id)
+            session.add(row)
+            Records(session, row.id).log("created", boards=row.boards)
+        return row.id
 
-    def tick(self) -> None:
-        """Everything that happens without a request."""
-        self._adopt()
-        was_away = time.time() - self._last_tick_s > AWAY_AFTER_S  # a laptop that slept, say
-        self._last_tick_s = time.time()
-        if not self._driven:
-            return
-        with self.database.writing() as session:
-            for search_id in self._driven if was_away else ():
-                leases.forgive_downtime(Records(session, search_id), restarted=False)
-            expired = leases.expire(session, self._driven)
-        self.queue_version += expired
-        for search_id in self._driven:
-            while not self.stopping and self._advance(search_id):
-                self.queue_version += 1
 
-    def _want(self, search_id: str) -> SearchView:
-        self._wanted.add(search_id)
-        self.queue_version += 1
-        self._wake.set()
-        return self.view(search_id)
-
-    def _wants(self, search_id: str) -> bool:
-        return self._adopt_all or search_id in self._wanted
-
-    def _adopt(self) -> None:
-        with self.database.reading() as session:
-            query = select(SearchRow.id).where(SearchRow.state.in_(UNFINISHED))
-            wanted = list(
-                filter(self._wants, session.scalars(query.order_by(SearchRow.created_at)))
-            )
-        for search_id in set(self._driven) - set(wanted):
-            self._ownership.give_up(search_id)
-        driven = [search_id for search_id in self._driven if search_id in wanted]
-        self._driven = driven
-        for search_id in wanted:
-            if search_id in driven:
-                continue
-            if search_id in self._ownership.mine or self._ownership.take(search_id):
-                with self.database.writing() as session:
-                    leases.forgive_downtime(Records(session, search_id), restarted=True)
-                self._driven = [*self._driven, search_id]
-                self.queue_version += 1
-
-    def _advance(self, search_id: str) -> bool:
-        try:
-            return loop.advance(self.database, self.blobs, search_id)
-        except OperationalError:
-            raise
-        except Exception as error:  # it would only happen again, and hold up the other searches
-            log.exception("Search %s can't go on", search_id)
-            with self.database.writing() as session:
-                Records(session, search_id).end("failed", f"{type(error).__name__}: {error}")
-            return False
-
-    def _drive(self) -> None:
-        while not self.stopping:
-            self._wake.clear()
-            try:
-                self.tick()
-            except (OperationalError, OSError) as error:
-                log.error("The search loop will try again: %s", error)
-            self._wake.wait(TICK_S)
-
-    def _require(self, digests: list[Digest]) -> None:
-        if missing := [digest for digest in digests if digest not in self.blobs]:
-            raise StapesError(f"Upload these files first: {', '.join(missing)}")
+def _dataset_row(session: Session, dataset_id: Digest) -> DatasetRow:
+    if row := session.get(DatasetRow, dataset_id):
+        return row
+    raise NotFoundError(f"There is no dataset {dataset_id}.")
 
 
 def _library_for(engine: Engine, expected_sha256: str | None = None) -> str | None:

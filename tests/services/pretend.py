@@ -20,11 +20,13 @@ LABELS = ["yes", "no", "up"]
 
 def start(controller, with_test=True, **options):
     def part(*speakers):
-        index = ClipIndex(paths=speakers, labels=[0] * len(speakers), groups=speakers)
+        index = ClipIndex(
+            paths=10 * speakers, labels=[0] * 10 * len(speakers), groups=10 * speakers
+        )
         audio, listing = (
             controller.blobs.add(x.encode()) for x in (str(speakers), index.model_dump_json())
         )
-        return Part(audio=audio, index=listing, clips=len(speakers), groups=len(speakers))
+        return Part(audio=audio, index=listing, clips=10 * len(speakers), groups=len(speakers))
 
     dataset = Dataset(
         name="pretend",
@@ -44,8 +46,8 @@ def start(controller, with_test=True, **options):
 
 
 def claim(controller, role="worker", **options):
-    options = {"benches": {"compiled": Bench(board="pretend")}} | options
-    return controller.claim(Claim(name=f"pretend {role}", role=role, **options))
+    options = {"name": f"pretend {role}", "benches": {"compiled": Bench(board="pretend")}} | options
+    return controller.claim(Claim(role=role, **options))
 
 
 def answer(controller, job):

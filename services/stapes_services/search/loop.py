@@ -13,8 +13,10 @@ from stapes_core.ranking import choose_finalists, choose_picks
 from stapes_core.strategies import make_strategy
 from stapes_services.search.accuracy import summarize
 from stapes_services.search.history import History
+from stapes_services.search.outcomes import REFERENCE_JOB, measure_job
 from stapes_services.search.proposals import Generation
 from stapes_services.search.records import SMALLEST_ID, Records
+from stapes_services.search.summary import close_step
 from stapes_services.store.database import Database
 from stapes_services.store.tables import UNFINISHED, CandidateRow, JobRow
 
@@ -29,12 +31,15 @@ def advance(database: Database, blobs: BlobStore, search_id: str) -> bool:
         search = Records(session, search_id)
         if search.row.state not in UNFINISHED or search.has_open_jobs():
             return False
+        step = search.row.phase, search.row.generation
         breeding = search.row.generation < search.config.generations
         generation = _next_generation(search) if breeding else None
     proposed = generation.propose() if generation else []  # slow, so no transaction is open
     with database.writing() as session:
         search = Records(session, search_id)
-        if search.row.state not in UNFINISHED:
+        if search.row.state not in UNFINISHED or search.has_open_jobs():
+            return False
+        if step != (search.row.phase, search.row.generation):  # another controller took it
             return False
         if generation:
             search.row.generation = generation.number
@@ -59,6 +64,7 @@ def _next_generation(search: Records) -> Generation:
 
 
 def _admit(search: Records, candidates: list[CandidateRow]) -> None:
+    close_step(search)
     for candidate in candidates:
         candidate.search_id = search.row.id
         search.session.add(candidate)
@@ -114,16 +120,21 @@ def _start_finalists(search: Records) -> None:
     search.row.phase = "finalists"
     search.log("finalists", candidates=[point.id for point in chosen])
     _admit(search, finalists)
+    if search.row.boards == "finalists":
+        reference = measure_job(search.candidate(SMALLEST_ID))
+        search.add_job(SMALLEST_ID, reference, kind=REFERENCE_JOB)
 
 
 def _start_tests(search: Records, blobs: BlobStore) -> None:
-    assert search.fitness
+    fitness = search.finalist_fitness
+    assert fitness
     finalists = search.points(CandidateRow.finalist.is_(True))
     if not finalists:
         last = search.candidate(search.next_candidate_id() - 1).failure or {}
         search.end("failed", f"Every finalist failed. The last: {last['message']}")
         return
-    picks = {name: point.id for name, point in choose_picks(finalists, search.fitness).items()}
+    close_step(search)
+    picks = {name: point.id for name, point in choose_picks(finalists, fitness).items()}
     search.row.phase, search.row.picks = "testing", dict(picks.items())
     search.log("picks", **picks)
     picked = [search.candidate(pick_id) for pick_id in sorted(set(picks.values()))]

@@ -8,10 +8,14 @@ from stapes_core.genome import Genome
 from stapes_core.jobs import Failure, Measured, MeasureJob, Outcome, Trained
 from stapes_core.ranking import Fitness
 from stapes_core.views import CandidateState
+from stapes_services.search import boards
 from stapes_services.search.records import SMALLEST_ID, Records
-from stapes_services.store.tables import CandidateRow, JobRow
+from stapes_services.store.tables import CandidateRow, Document, JobRow
 
 _CANDIDATE_STATES: dict[str, CandidateState] = {"train": "training", "measure": "measuring"}
+
+REFERENCE_JOB = "reference"
+"""Measures the smallest network again, for the `Rmin` and `Emin` of finalists on other boards."""
 
 
 def record(search: Records, job: JobRow, outcome: Outcome) -> None:
@@ -24,16 +28,28 @@ def record(search: Records, job: JobRow, outcome: Outcome) -> None:
         case Trained():
             candidate.state, candidate.training = "measuring", job.outcome
             candidate.val_accuracy = outcome.val_accuracy
-            front_end = Genome(**candidate.genome).front_end
-            measure = MeasureJob(
-                front_end=front_end, model=outcome.model, build=candidate.build, probe=outcome.probe
-            )
-            search.add_job(candidate.id, measure)
+            search.add_job(candidate.id, measure_job(candidate))
             search.log("trained", candidate=candidate.id, val_accuracy=outcome.val_accuracy)
-        case Measured():
-            _record_measurement(search, candidate, outcome.measurement)
+        case Measured(measurement=figures):
+            if boards.wants_real(search.row):
+                search.row.energy_origin = figures.origin.energy
+            if job.kind == REFERENCE_JOB:
+                search.row.finalist_fitness = _fitness(search, figures)
+                search.log(REFERENCE_JOB, candidate=candidate.id, **job.outcome["measurement"])
+            else:
+                _record_measurement(search, candidate, figures)
         case Failure():
             _record_failure(search, candidate, job, outcome)
+
+
+def measure_job(candidate: CandidateRow) -> MeasureJob:
+    front_end, trained = (
+        Genome(**candidate.genome).front_end,
+        Trained.model_validate(candidate.training),
+    )
+    return MeasureJob(
+        front_end=front_end, model=trained.model, build=candidate.build, probe=trained.probe
+    )
 
 
 def retry_failed(search: Records) -> None:
@@ -44,7 +60,8 @@ def retry_failed(search: Records) -> None:
             if candidate.generation != search.generation_at_work:
                 continue
             candidate.state, candidate.failure = _CANDIDATE_STATES[job.kind], None
-        job.state, job.lost_attempts, job.token, job.outcome = "queued", 0, None, None
+        job.take_back()
+        job.lost_attempts, job.excused_attempts, job.lost_on, job.outcome = 0, 0, [], None
 
 
 def _record_measurement(search: Records, candidate: CandidateRow, figures: Measurement) -> None:
@@ -54,11 +71,14 @@ def _record_measurement(search: Records, candidate: CandidateRow, figures: Measu
     candidate.latency_ms = figures.latency_ms
     search.log("measured", candidate=candidate.id, **candidate.measurement)
     if candidate.id == SMALLEST_ID:
-        config = search.config
-        r_min_bytes = config.r_min_bytes or figures.flash_bytes
-        e_min_mj = config.e_min_mj or figures.energy_mj
-        fitness = Fitness(config.alpha, config.beta, config.gamma, r_min_bytes, e_min_mj)
-        search.row.fitness = asdict(fitness)
+        search.row.fitness = _fitness(search, figures)
+
+
+def _fitness(search: Records, smallest: Measurement) -> Document:
+    config = search.config
+    r_min_bytes = config.r_min_bytes or smallest.flash_bytes
+    e_min_mj = config.e_min_mj or smallest.energy_mj
+    return asdict(Fitness(config.alpha, config.beta, config.gamma, r_min_bytes, e_min_mj))
 
 
 def _record_failure(
@@ -67,7 +87,10 @@ def _record_failure(
     search.log("job_failed", candidate=candidate.id, job=job.kind, failure=job.outcome)
     cause = f"({failure.type}). {failure.message}"
     if job.kind not in _CANDIDATE_STATES:
-        search.end("failed", f"Testing candidate {candidate.id} failed {cause}")
+        what = f"Testing candidate {candidate.id}"
+        if job.kind == REFERENCE_JOB:
+            what = "Measuring the smallest network on a real board"
+        search.end("failed", f"{what} failed {cause}")
         return
     candidate.state, candidate.failure = "failed", job.outcome
     if candidate.id == SMALLEST_ID:

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
+from stapes_core.blobs import BlobStore
 from stapes_core.config import SearchConfig
 from stapes_core.dataset import Dataset
 from stapes_core.errors import NotFoundError
@@ -21,10 +22,15 @@ SMALLEST_ID = 1
 
 
 class Records:
-    """Valid for as long as `session`'s transaction."""
+    """Valid for as long as `session`'s transaction.
+
+    In a writing one it locks the search, so that all changes to one search take turns. A
+    transaction writes to one search only, so none can wait for another in a circle.
+    """
 
     def __init__(self, session: Session, search_id: str) -> None:
-        row = session.get(SearchRow, search_id)
+        lock = {"key_share": True} if session.info.get("writes") else None  # FOR NO KEY UPDATE
+        row = session.get(SearchRow, search_id, with_for_update=lock, populate_existing=bool(lock))
         if row is None:
             raise NotFoundError(f"There is no search {search_id!r}; `stapes list` shows them all.")
         self.session = session
@@ -44,13 +50,20 @@ class Records:
         return Fitness(**self.row.fitness) if self.row.fitness else None
 
     @property
+    def finalist_fitness(self) -> Fitness | None:
+        """What the finalists are ranked by: `fitness`, unless they have other boards."""
+        stored = self.row.finalist_fitness if self.row.boards == "finalists" else self.row.fitness
+        return Fitness(**stored) if stored else None
+
+    @property
     def generation_at_work(self) -> int | None:
         """Whose candidates are being trained and measured. The finalists follow the last one."""
         generation = self.row.generation
         return {"evolving": generation, "finalists": generation + 1}.get(self.row.phase)
 
     def candidate(self, candidate_id: int) -> CandidateRow:
-        row = self.session.get(CandidateRow, (self.row.id, candidate_id))
+        fits = 0 < candidate_id < 2**31  # Postgres refuses to look for any other
+        row = self.session.get(CandidateRow, (self.row.id, candidate_id)) if fits else None
         if row is None:
             raise NotFoundError(f"Search {self.row.id} has no candidate {candidate_id}.")
         return row
@@ -78,12 +91,20 @@ class Records:
         open_jobs = JobRow.state.in_(("queued", "leased")), JobRow.search_id == self.row.id
         return self.session.scalar(select(JobRow.id).where(*open_jobs).limit(1)) is not None
 
-    def add_job(self, candidate_id: int, job: Job, priority: float = 0) -> None:
+    def has_files_in(self, blobs: BlobStore) -> bool:
+        """Controllers that share a database need not share a home."""
+        trained = select(CandidateRow.training).where(self.mine, CandidateRow.training.is_not(None))
+        last = self.session.scalar(trained.order_by(CandidateRow.id.desc()).limit(1))
+        return all(d in blobs for d in self.dataset.blobs() + ([last["model"]] if last else []))
+
+    def add_job(
+        self, candidate_id: int, job: Job, priority: float = 0, kind: str | None = None
+    ) -> None:
         self.session.add(
             JobRow(
                 search_id=self.row.id,
                 candidate_id=candidate_id,
-                kind=job.kind,
+                kind=kind or job.kind,
                 role=job.role,
                 priority=priority,
                 spec=job.model_dump(mode="json"),
@@ -97,5 +118,5 @@ class Records:
         """Jobs still out are taken back, so that their holders stop and a resume finds them."""
         self.row.state, self.row.error, self.row.finished_at = state, error, now()
         for job in self.jobs(JobRow.state == "leased"):
-            job.state, job.token = "queued", None
+            job.take_back()
         self.log(state, **({"error": error} if error else {}))

@@ -1,8 +1,8 @@
 """Rows, as users see them."""
 
-from collections import Counter
+from collections.abc import Iterable
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from stapes_core import ranking
 from stapes_core.dataset import Dataset
@@ -10,10 +10,12 @@ from stapes_core.farm import MemberView
 from stapes_core.genome import Genome
 from stapes_core.ranking import Fitness, Point
 from stapes_core.views import CandidateView, Counts, DatasetView, Progress, SearchView
-from stapes_services.leases import can_serve
+from stapes_services import leases
+from stapes_services.bottleneck import missing_member
 from stapes_services.search.accuracy import caveats
 from stapes_services.search.loop import TEST_JOBS
 from stapes_services.search.records import Records
+from stapes_services.search.summary import Summary
 from stapes_services.store.tables import UNFINISHED, CandidateRow, JobRow
 
 
@@ -27,6 +29,11 @@ def dataset_view(dataset: Dataset) -> DatasetView:
 
 
 def candidate_view(row: CandidateRow, fitness: Fitness | None) -> CandidateView:
+    """`fitness` is the search's. A finalist that is ranked apart is scored by its own ranking's."""
+    board, search = row.search.board, row.search
+    if row.finalist and search.boards == "finalists":
+        board = search.finalist_board
+        fitness = Fitness(**search.finalist_fitness) if search.finalist_fitness else None
     genome, training, figures = Genome(**row.genome), row.training or {}, row.measurement or {}
     score = None
     if fitness and figures:
@@ -48,14 +55,13 @@ def candidate_view(row: CandidateRow, fitness: Fitness | None) -> CandidateView:
         test_accuracy=row.test and row.test["accuracy"],
         test=row.test,
         fitness=score,
+        board=board if figures else None,
         **{"build": row.build} | figures,
     )
 
 
 def front_view(search: Records) -> list[CandidateView]:
-    ids = [point.id for point in ranking.front(search.points())]
-    rows = search.candidates(ids)
-    return [candidate_view(rows[candidate_id], search.fitness) for candidate_id in ids]
+    return _views_of(search, Summary.read(search).front)
 
 
 def search_view(search: Records, driven: bool, members: list[MemberView] | None) -> SearchView:
@@ -64,14 +70,18 @@ def search_view(search: Records, driven: bool, members: list[MemberView] | None)
     stranded = row.state in UNFINISHED and not driven
     waiting_for = f"a controller: run `stapes resume {row.id}`" if stranded else None
     if row.state in UNFINISHED and members is not None:
-        waiting_for = _missing_member(search, members)
+        waiting_for = missing_member(row, leases.queues(search.session, [row.id]), members)
     picks = (row.picks or {}) if row.state == "done" else {}
-    counts, done, total = _count(search)
+    summary, apart = Summary.read(search), row.boards == "finalists"
+    counts, done, total = _count(search, summary)
+    finalists = search.points(CandidateRow.id > summary.bred.total()) if apart else []
     return SearchView(
         id=row.id,
         state="queued" if stranded else row.state,
         engine=search.config.engine,
+        boards=row.boards,
         board=row.board,
+        finalist_board=row.finalist_board if apart else row.board,
         error=row.error,
         created_at=row.created_at,
         finished_at=row.finished_at,
@@ -86,7 +96,9 @@ def search_view(search: Records, driven: bool, members: list[MemberView] | None)
         ),
         counts=counts,
         fitness=search.fitness,
-        front=front_view(search),
+        finalist_fitness=search.finalist_fitness,
+        front=_views_of(search, summary.front),
+        finalist_front=_views_of(search, ranking.front(finalists)),
         picks={
             name: candidate_view(search.candidate(i), search.fitness) for name, i in picks.items()
         },
@@ -94,34 +106,18 @@ def search_view(search: Records, driven: bool, members: list[MemberView] | None)
     )
 
 
-def _missing_member(search: Records, members: list[MemberView]) -> str | None:
-    row = search.row
-    present = {member.role for member in members if can_serve(member.role, member.benches, row)}
-    queued = select(JobRow.role).where(JobRow.state == "queued", JobRow.search_id == row.id)
-    absent = search.session.scalar(queued.where(JobRow.role.not_in(present)).limit(1))
-    if absent == "device":
-        wanted = f"a board{f' ({row.board})' if row.board else ''}: start `device-agent`"
-        if row.library_sha256:
-            wanted += (
-                " with STAPES_TFLM_INCLUDE set, and STAPES_TFLM_LIBRARY naming the controller's "
-                f"library (SHA-256 {row.library_sha256[:12]}…)"
-            )
-        return wanted
-    return absent and "a worker"
+def _views_of(search: Records, points: Iterable[Point]) -> list[CandidateView]:
+    ids, fitness = [point.id for point in points], search.fitness
+    rows = search.candidates(ids) if ids else {}
+    return [candidate_view(rows[candidate_id], fitness) for candidate_id in ids]
 
 
-def _count(search: Records) -> tuple[Counts, int, int]:
+def _count(search: Records, summary: Summary) -> tuple[Counts, int, int]:
     """The counts, and how many of how many are done in the present phase."""
-    row = CandidateRow
-    query = select(row.finalist, row.state, func.count(), func.count(row.val_accuracy))
-    bred, finalists, trained = Counter[str](), Counter[str](), 0
-    groups = search.session.execute(query.where(search.mine).group_by(row.finalist, row.state))
-    for finalist, state, count, with_accuracy in groups:
-        (finalists if finalist else bred)[state] = count
-        trained += 0 if finalist else with_accuracy
+    bred, finalists = summary.bred, summary.finalists
     counts = Counts(
         proposed=bred.total(),
-        trained=trained,
+        trained=summary.trained,
         finalists=finalists.total(),
         **{state: bred[state] for state in ("duplicate", "rejected", "measured", "failed")},
     )

@@ -3,11 +3,24 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import JSON, DateTime, Dialect, ForeignKey, Index, MetaData, String, TypeDecorator
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    String,
+    TypeDecorator,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
+from stapes_core.farm import HoldState
+from stapes_core.figures import Source
 from stapes_core.jobs import Role
-from stapes_core.views import CandidateState, Phase, SearchState
+from stapes_core.views import Boards, CandidateState, Phase, SearchState
 
 Document = dict[str, Any]
 """A message from `stapes_core`, as JSON."""
@@ -32,6 +45,19 @@ class UtcTime(TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
+class Text(TypeDecorator[str]):
+    """Postgres refuses NUL, which a crashed job may print, so it is stored as U+FFFD everywhere."""
+
+    impl = String
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace("\0", "\ufffd")
+
+
+_LONG_ID = BigInteger().with_variant(Integer, "sqlite")  # SQLite numbers only an INTEGER by itself
+
+
 class Table(DeclarativeBase):
     # SQLite can only alter constraints that have names.
     metadata = MetaData(
@@ -44,6 +70,11 @@ class Table(DeclarativeBase):
     type_annotation_map = {  # noqa: RUF012
         Document: JSON(none_as_null=True),
         list[int]: JSON,
+        list[str]: JSON,
+        str: Text,
+        Boards: String,
+        HoldState: String,
+        Source: String,
         datetime: UtcTime,
         SearchState: String,
         Phase: String,
@@ -69,9 +100,16 @@ class SearchRow(Table):
     state: Mapped[SearchState] = mapped_column(default="queued")
     phase: Mapped[Phase] = mapped_column(default="evolving")
     generation: Mapped[int] = mapped_column(default=0)  # how many have been proposed
+    boards: Mapped[Boards] = mapped_column(server_default="emulated")
     board: Mapped[str | None]  # the kind that measures it, once one has
+    finalist_board: Mapped[str | None]  # the same for finalists that are ranked apart
+    energy_origin: Mapped[Source | None]  # of the first figure from a real board
     library_sha256: Mapped[str | None]  # the controller's, which must export what was measured
     fitness: Mapped[Document | None]
+    finalist_fitness: Mapped[Document | None]
+    summary: Mapped[Document | None]  # of the candidates whose step is over
+    idempotency_sha256: Mapped[str | None] = mapped_column(index=True, unique=True)
+    served_at: Mapped[datetime | None]  # when a worker last took one of its jobs
     picks: Mapped[Document | None]  # name → candidate id
     error: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=now)
@@ -103,12 +141,14 @@ class CandidateRow(Table):
     test: Mapped[Document | None]
     failure: Mapped[Document | None]
 
+    search: Mapped[SearchRow] = relationship(viewonly=True)
+
 
 class JobRow(Table):
     __tablename__ = "jobs"
     __table_args__ = (Index(None, "state", "search_id", "role", "priority"),)
 
-    id: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[int] = mapped_column(_LONG_ID, primary_key=True)
     search_id: Mapped[str] = mapped_column(ForeignKey("searches.id"), index=True)
     candidate_id: Mapped[int]
     kind: Mapped[str]
@@ -116,6 +156,8 @@ class JobRow(Table):
     priority: Mapped[float]
     state: Mapped[str] = mapped_column(default="queued")  # queued, leased, done or failed
     lost_attempts: Mapped[int] = mapped_column(default=0)
+    excused_attempts: Mapped[int] = mapped_column(default=0, server_default="0")
+    lost_on: Mapped[list[str]] = mapped_column(default=list, server_default="[]")  # members' names
     holder: Mapped[str | None]
     holder_is_local: Mapped[bool] = mapped_column(default=False)
     token: Mapped[str | None]
@@ -123,12 +165,40 @@ class JobRow(Table):
     spec: Mapped[Document]
     outcome: Mapped[Document | None]
 
+    def take_back(self) -> None:
+        """Its holder's token stops working."""
+        self.state, self.token = "queued", None
+
 
 class EventRow(Table):
-    __tablename__ = "events"
+    """A search's events are written under its lock, so they appear in the order of their ids."""
 
-    id: Mapped[int] = mapped_column(primary_key=True)
-    search_id: Mapped[str] = mapped_column(ForeignKey("searches.id"), index=True)
+    __tablename__ = "events"
+    __table_args__ = (Index(None, "search_id", "id"),)
+
+    id: Mapped[int] = mapped_column(_LONG_ID, primary_key=True)
+    search_id: Mapped[str] = mapped_column(ForeignKey("searches.id"))
     at: Mapped[datetime] = mapped_column(default=now)
     kind: Mapped[str]
     detail: Mapped[Document]
+
+
+class ArtifactRow(Table):
+    """One use of a file. It outlives its owner until the file has been dealt with."""
+
+    __tablename__ = "artifacts"
+
+    id: Mapped[int] = mapped_column(_LONG_ID, primary_key=True)
+    owner: Mapped[str]  # a search's or a data set's id
+    digest: Mapped[str] = mapped_column(index=True)
+
+
+class HoldRow(Table):
+    """A member that gets no jobs until it is restored."""
+
+    __tablename__ = "holds"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    state: Mapped[HoldState]
+    reason: Mapped[str | None]
+    since: Mapped[datetime]

@@ -1,5 +1,4 @@
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
 
 import pytest
 
@@ -8,16 +7,7 @@ from stapes_core.errors import ConflictError, FailureKind, StapesError
 from stapes_core.farm import Bench
 from stapes_core.jobs import Scored, Tally
 from stapes_services import controller as controller_module
-from stapes_services import leases
-from stapes_services.store.tables import now
-
-
-@pytest.fixture
-def wait(monkeypatch):
-    """Moves the leases' clock on."""
-    passed = []
-    monkeypatch.setattr(leases, "now", lambda: now() + timedelta(seconds=sum(passed)))
-    return passed.append
+from stapes_services import driver, leases
 
 
 def test_each_job_goes_to_one_claimant(controller):
@@ -76,7 +66,7 @@ def test_a_job_is_offered_a_bounded_number_of_times(controller, wait):
     search_id = pretend.start(controller)
     pretend.complete(controller, pretend.claim(controller))
     offers = []
-    for _ in range(leases.MOST_ATTEMPTS + 1):
+    for _ in range(leases.MOST_EXCUSED_ATTEMPTS + 1):
         offers.append(pretend.claim(controller).job_id)
         wait(31)
         controller.tick()
@@ -107,7 +97,7 @@ def test_the_controllers_downtime_does_not_count(open_controller, wait, monkeypa
     controller.renew(remote.job_id, remote.token)
 
     wait(3600)  # asleep, this time
-    monkeypatch.setattr(controller_module, "AWAY_AFTER_S", -1)
+    monkeypatch.setattr(driver, "AWAY_AFTER_S", -1)
     controller.tick()
     pretend.complete(controller, remote)
 
@@ -129,5 +119,5 @@ def test_one_search_is_measured_by_one_kind_of_board(controller, monkeypatch):
     assert "STAPES_TFLM_LIBRARY" in controller.view(search_id).progress.waiting_for
     assert claim("emulated", library="a").job.build.engine == "tflm"
     assert not claim("real", library="a")
-    assert "a board (emulated)" in controller.view(search_id).progress.waiting_for
+    assert "an emulated board (emulated)" in controller.view(search_id).progress.waiting_for
     assert claim("emulated", library="a")

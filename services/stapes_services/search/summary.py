@@ -1,0 +1,47 @@
+"""A search's counts and front, at a cost that does not grow with its past.
+
+Candidates never change once their step is over, so each step stores the summary of those before
+it, and a reader adds only the candidates that came after.
+"""
+
+from collections import Counter
+from typing import Self
+
+from sqlalchemy import func, select
+
+from stapes_core import ranking
+from stapes_core.message import Message
+from stapes_core.ranking import Point
+from stapes_services.search.records import Records
+from stapes_services.store.tables import CandidateRow
+
+
+class Summary(Message):
+    last_id: int = 0
+    bred: Counter[str] = Counter()  # by state
+    finalists: Counter[str] = Counter()
+    trained: int = 0
+    front: list[Point] = []
+
+    @classmethod
+    def read(cls, search: Records) -> Self:
+        stored, row = cls(**search.row.summary or {}), CandidateRow
+        bred, finalists, trained = stored.bred.copy(), stored.finalists.copy(), stored.trained
+        newer, last_id = row.id > stored.last_id, stored.last_id
+        columns = func.count(), func.count(row.val_accuracy), func.max(row.id)
+        query = select(row.finalist, row.state, *columns).where(search.mine, newer)
+        groups = search.session.execute(query.group_by(row.finalist, row.state))
+        for finalist, state, count, with_accuracy, last in groups:
+            (finalists if finalist else bred)[state] += count
+            trained += 0 if finalist else with_accuracy
+            last_id = max(last_id, last)
+        front = stored.front
+        if last_id > stored.last_id:
+            apart = [row.finalist.is_(False)] if search.row.boards == "finalists" else []
+            front = ranking.front([*front, *search.points(newer, *apart)])
+        return cls(last_id=last_id, bred=bred, finalists=finalists, trained=trained, front=front)
+
+
+def close_step(search: Records) -> None:
+    """Once no candidate so far can change, not even by a resume."""
+    search.row.summary = Summary.read(search).model_dump(mode="json")

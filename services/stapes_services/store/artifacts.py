@@ -1,0 +1,40 @@
+"""Which searches and data sets use which files, so that deleting one frees what only it used."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import delete, insert, select, union
+from sqlalchemy.orm import Session
+
+from stapes_core.blobs import BlobStore
+from stapes_core.message import Digest
+from stapes_services.store.database import Database, lock
+from stapes_services.store.tables import ArtifactRow, DatasetRow, SearchRow
+
+FILES_PER_TRANSACTION = 500
+_LOCK = "artifacts"
+
+
+def keep(session: Session, blobs: BlobStore, owner: str, digests: Iterable[Digest]) -> list[Digest]:
+    """Gives those that are missing. If none is, no sweep removes them while `owner` exists."""
+    lock(session, _LOCK, shared=True)
+    wanted = sorted(set(digests))
+    missing = [digest for digest in wanted if digest not in blobs]
+    if not missing:
+        session.execute(insert(ArtifactRow), [{"owner": owner, "digest": d} for d in wanted])
+    return missing
+
+
+def sweep(database: Database, blobs: BlobStore) -> None:
+    """Removes the files whose owners are all gone. The next sweep ends one that was cut short."""
+    owned = ArtifactRow.owner.in_(union(select(SearchRow.id), select(DatasetRow.id)))
+    with database.reading() as session:
+        orphans = session.scalars(select(ArtifactRow.digest).where(~owned).distinct()).all()
+    for start in range(0, len(orphans), FILES_PER_TRANSACTION):
+        digests = orphans[start : start + FILES_PER_TRANSACTION]
+        these = ArtifactRow.digest.in_(digests)
+        with database.writing() as session:
+            lock(session, _LOCK)
+            used = session.scalars(select(ArtifactRow.digest).where(these, owned))
+            for digest in set(digests) - set(used):
+                blobs.path(digest).unlink(missing_ok=True)
+            session.execute(delete(ArtifactRow).where(these, ~owned))
