@@ -37,11 +37,11 @@ values = [0, 1, 2, {candidate}]
 values = [0]
 
 [parameters]
-"path.search_id" = {{ dictionary = "searches", probability = 0.8 }}
-"path.dataset_id" = {{ dictionary = "datasets", probability = 0.8 }}
-"body.dataset" = {{ dictionary = "datasets", probability = 0.8 }}
+"path.search_id" = {{ dictionary = "searches", probability = {real_share} }}
+"path.dataset_id" = {{ dictionary = "datasets", probability = {real_share} }}
+"body.dataset" = {{ dictionary = "datasets", probability = {real_share} }}
 "path.digest" = {{ dictionary = "files", probability = 0.5 }}
-"path.candidate_id" = {{ dictionary = "numbers", probability = 0.8 }}
+"path.candidate_id" = {{ dictionary = "numbers", probability = {real_share} }}
 "path.job_id" = {{ dictionary = "numbers", probability = 0.5 }}
 "body.wait_s" = {{ dictionary = "no_wait" }}
 """
@@ -77,12 +77,14 @@ def test_schemathesis_finds_nothing(api, finished, tmp_path, caplog):
     caplog.set_level("INFO", "stapes_services.requests")
     pick, search = finished["picks"]["recommended"], finished["id"]
     real = {"dataset": finished["dataset"]["id"], "model": pick["model"], "candidate": pick["id"]}
-    (tmp_path / "schemathesis.toml").write_text(CONFIG.format(search=search, **real))
     options = ["--header", f"Authorization: Bearer {TOKENS['user']}", "--checks", ",".join(CHECKS)]
     options += ["--seed", 1, "--max-examples", LONG_RUN or 5, "--generation-database", "none"]
     options += ["--suppress-health-check", "all", "--request-timeout", 120, "--no-shrink"]
     options += [] if LONG_RUN else ["--phases", "examples,fuzzing"]
-    for which in ("--exclude-method", "--include-method"):  # so that the search is there till last
+    passes = [("--exclude-method", 1.0), *[("--exclude-method", 0.3)] * bool(LONG_RUN)]
+    for which, real_share in (*passes, ("--include-method", 1.0)):  # the search stays till last
+        config = CONFIG.format(search=search, real_share=real_share, **real)
+        (tmp_path / "schemathesis.toml").write_text(config)
         run = ["run", f"{api.url}/openapi.json", *options, which, "DELETE"]
         done = subprocess.run(
             command_line("schemathesis", *run), cwd=tmp_path, capture_output=True, text=True

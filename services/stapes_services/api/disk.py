@@ -9,8 +9,9 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from stapes_services.api.problems import DATABASE_AWAY, DISK_FULL
+from stapes_services.api.problems import DISK_FULL
 from stapes_services.controller import Controller
+from stapes_services.store.database import OUTAGES
 from stapes_services.store.tables import UNFINISHED, SearchRow
 
 LEAST_FREE_BYTES = 20_000_000
@@ -46,14 +47,14 @@ class Disk:
     def check(self) -> None:
         try:
             if self._write_failed or shutil.disk_usage(self._home).free < LEAST_FREE_BYTES:
-                self._reserve.unlink(missing_ok=True)
-                if self._has_searches():
+                if self._reserve.exists():
+                    self._reserve.unlink()
                     log.error(DISK_FULL)
-                    self._controller.stop_for(f"{DISK_FULL} Then resume this search.")
+                self._controller.stop_for(f"{DISK_FULL} Then resume this search.")
                 self._write_failed = False
             elif not self._reserve.exists() and self._has_searches():
                 self._reserve.write_bytes(os.urandom(RESERVE_BYTES))  # zeros might be compressed
-        except (OSError, *DATABASE_AWAY) as error:
+        except (OSError, *OUTAGES) as error:
             log.debug("The disk will be checked again: %s", error)
 
     def _has_searches(self) -> bool:

@@ -62,8 +62,6 @@ def _add_what_the_middleware_does(method: str, path: str, operation: dict[str, A
         statuses += [400, 413]
     if method != "GET" or path.endswith("/export"):
         statuses += [507]
-    if path.startswith(("/jobs/{", "/members/")):
-        statuses += [409]
     problem = {"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}}
     for status, answer in documented(*statuses).items():
         described = {"description": answer["description"], "content": problem}

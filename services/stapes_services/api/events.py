@@ -15,8 +15,8 @@ from sqlalchemy import Select, select
 from stapes_core.errors import NotFoundError
 from stapes_core.views import EventView
 from stapes_services.api.parameters import LARGEST_ID, Page, SearchId, TheController
-from stapes_services.api.problems import DATABASE_AWAY
 from stapes_services.controller import Controller
+from stapes_services.store.database import OUTAGES
 from stapes_services.store.tables import UNFINISHED, EventRow
 
 POLL_S = 0.5
@@ -63,7 +63,7 @@ async def _follow(controller: Controller, search_id: str, last_id: int) -> Async
         events: list[EventView] = []
         state: str = UNFINISHED[0]
         try:
-            with suppress(*DATABASE_AWAY):  # a browser that is answered 503 never tries again
+            with suppress(*OUTAGES):  # a browser that is answered 503 never tries again
                 events, state = await run_in_threadpool(_news, controller, search_id, last_id)
         except NotFoundError:
             state = "deleted"

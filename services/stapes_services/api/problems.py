@@ -8,8 +8,7 @@ from typing import Any
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import Field
-from sqlalchemy.exc import DataError, DBAPIError, InterfaceError, OperationalError
-from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+from sqlalchemy.exc import DataError, DBAPIError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -21,9 +20,9 @@ from stapes_core.errors import (
     describe_invalid,
 )
 from stapes_core.message import Message
+from stapes_services.store.database import OUTAGES
 
 DISK_FULL = "The controller's disk is full. Free some space there, as with `stapes delete`."
-DATABASE_AWAY = (OperationalError, InterfaceError, PoolTimeoutError)
 MOST_FIELDS_NAMED = 50
 
 _MEANINGS = {
@@ -72,7 +71,7 @@ def answer_to(error: Exception) -> JSONResponse:
             return _answer(400, "The caller left before the body ended.")
         case DataError():
             return _answer(422, "The database can't hold a NUL character, or so large a number.")
-    if isinstance(error, DATABASE_AWAY):
+    if isinstance(error, OUTAGES):
         log.error("The database does not answer: %s", getattr(error, "orig", error))
         return _answer(503, "The controller's database does not answer.", {"Retry-After": "1"})
     log.error("A request failed", exc_info=error)

@@ -41,7 +41,7 @@ def start_search(
     idempotency_key: IdempotencyKey = None,
 ) -> SearchView:
     disk.require_room()
-    view = controller.start_search(search)
+    view = controller.start_search(search, idempotency_key)
     response.headers["Location"] = f"/searches/{view.id}"
     return view
 
