@@ -7,4 +7,8 @@ if TYPE_CHECKING:
 
 
 def mount(app: "FastAPI") -> None:
-    """Add the pages and their data routes to the controller's app."""
+    """Adds the page, its files and its data routes to the controller's app."""
+    from stapes_services.dashboard import files, routes
+
+    app.include_router(routes.router)
+    files.mount(app)

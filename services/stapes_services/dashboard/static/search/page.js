@@ -1,0 +1,146 @@
+// The page of one search, kept up to date while it runs.
+
+import { download, get, report, send } from "stapes/api.js";
+import { h, swap, userText } from "stapes/dom.js";
+import { originKey, plural, when } from "stapes/figures.js";
+import { keepFresh, nextEvent } from "stapes/live.js";
+import { familyCard } from "stapes/search/family.js";
+import { genesCard } from "stapes/search/genes.js";
+import { isUnfinished, loadSearch, reweigh } from "stapes/search/model.js";
+import { paretoCard } from "stapes/search/pareto.js";
+import { pickCards } from "stapes/search/picks.js";
+import { counts, progressCard } from "stapes/search/progress.js";
+import { tableCard } from "stapes/search/table.js";
+import { fitnessCard, hypervolumeCard } from "stapes/search/trends.js";
+import { weightSliders } from "stapes/search/weights.js";
+import { action, announce, badge, chooser, searchAddress, warning } from "stapes/widgets.js";
+
+// What the user has chosen for each search. It outlasts a visit to a candidate.
+const choices = new Map();
+const firstChoices = () => ({
+  ...{ x: "energy_mj", y: "val_accuracy", weights: null, gene: "", family: null },
+  ...{ shown: "all", words: "", bounds: {}, sort: "rank", descending: false, page: 0 },
+});
+
+function title(search) {
+  const { dataset, config } = search;
+  const setting = [
+    plural(dataset.labels.length, "label"),
+    `${search.engine} engine`,
+    search.board,
+    config.max_latency_ms && `≤ ${config.max_latency_ms} ms`,
+    config.max_flash_kb && `≤ ${config.max_flash_kb} kB of flash`,
+    config.max_ram_kb && `≤ ${config.max_ram_kb} kB of RAM`,
+    `started ${when(search.created_at)}`,
+  ];
+  return [
+    h("div.heading", h("h1", userText(dataset.name)), h("code", search.id), badge(search.state)),
+    [setting, counts(search)].map((parts) => h("p.note", parts.filter(Boolean).join(" · "))),
+  ];
+}
+
+function buttons(search, refresh) {
+  const order = (verb) => () => send("POST", `searches/${search.id}/${verb}`).then(refresh);
+  const stranded = search.progress.waiting_for?.startsWith("a controller");
+  const stopped = stranded || ["cancelled", "failed"].includes(search.state);
+  const saveReport = () => download(`dashboard/searches/${search.id}/report`, `stapes-${search.id}.html`);
+  return [
+    action("Save report", saveReport),
+    isUnfinished(search) && action("Cancel", order("cancel"), { key: "turn" }),
+    stopped && action("Resume", order("resume"), { kind: ".primary", key: "turn" }),
+  ];
+}
+
+function unlike({ search: one }, { search: other }) {
+  const scale = (search) => JSON.stringify(search.fitness);
+  const differences = [
+    one.dataset.id !== other.dataset.id && "data, so accuracy and hypervolume can't be compared",
+    one.board !== other.board && "kind of board, so latency and energy can't be compared",
+    scale(one) !== scale(other) && "scale of fitness, so fitness can't be compared",
+  ].filter(Boolean);
+  return differences.length > 0 && warning(`Search ${other.id} differs in its ${differences.join("; and in its ")}.`);
+}
+
+export async function showSearch(page, id) {
+  const { signal } = page;
+  const state = choices.get(id) ?? choices.set(id, firstChoices()).get(id);
+  const loadGenes = () => get(`dashboard/searches/${id}/genes`, signal);
+  let model = await loadSearch(id, signal);
+  let other = null;
+
+  const [heading, actions, progress, picks, notes] = ["div", "div.tools", "div", "div.picks", "div.stack"].map((tag) => h(tag));
+  const plots = [paretoCard(state, signal), fitnessCard(signal), hypervolumeCard(signal)];
+  const table = tableCard(state, weightSliders(state, model.search.config, drawRanking));
+  const [genes, family] = [genesCard(state), familyCard(state)];
+  const overlays = chooser("Overlay", (choice) => overlay(choice).catch(announce));
+
+  function drawRanking() {
+    for (const each of [model, other].filter(Boolean)) reweigh(each, state.weights);
+    table.update(model);
+    return plots[0].update(model, other);
+  }
+
+  function draw() {
+    const { search } = model;
+    swap(heading, title(search));
+    swap(actions, !report && buttons(search, refresh));
+    swap(progress, progressCard(model));
+    swap(picks, pickCards(search));
+    swap(notes, search.caveats.map((text) => warning(text)), other && unlike(model, other));
+    const drawn = [drawRanking(), ...plots.slice(1).map((plot) => plot.update(model, other))];
+    family.update(model);
+    return Promise.all(drawn);
+  }
+
+  async function refresh() {
+    const latest = await loadSearch(id, signal);
+    if (latest.last_event_id < model.last_event_id) return; // a later request came back first
+    const moved = latest.scored.length !== model.scored.length;
+    model = latest;
+    if (other && isUnfinished(other.search)) await loadOther(other.search.id);
+    await draw();
+    if (moved) genes.update(await loadGenes());
+  }
+
+  async function loadOther(otherId) {
+    const loaded = otherId ? await loadSearch(otherId, signal) : null;
+    if (otherId === state.overlay) other = loaded;
+  }
+
+  async function overlay(otherId) {
+    await loadOther((state.overlay = otherId));
+    history.replaceState(null, "", searchAddress(id) + (otherId ? `?overlay=${otherId}` : ""));
+    await draw();
+  }
+
+  async function offerOverlays() {
+    const others = (await get("searches", signal)).filter((each) => each.id !== id).reverse();
+    const options = others.map((each) => [each.id, `${each.id} · ${each.dataset.name}`]);
+    overlays.offer([["", "None"], ...options], state.overlay ?? "");
+    overlays.node.hidden = !others.length;
+  }
+
+  overlays.node.hidden = true;
+  page.show(
+    `${model.search.dataset.name} ${id}`,
+    h("header.title", heading, h("div.tools", overlays.node, actions)),
+    progress,
+    picks,
+    notes,
+    h("div.plots", plots.map((plot) => plot.node)),
+    table.node,
+    h("div.halves", genes.node, family.node),
+    originKey(),
+  );
+  await Promise.all([loadGenes().then(genes.update), draw()]);
+  if (report) return;
+  const wanted = page.query.get("overlay") ?? state.overlay;
+  if (/^\w+$/.test(wanted ?? "")) await overlay(wanted).catch(announce);
+  offerOverlays().catch((error) => signal.aborted || announce(error));
+  const isLive = () => model.search.state !== "done" || (other && isUnfinished(other.search));
+  keepFresh({
+    ...page,
+    wait: () => isLive() && nextEvent(id, model.last_event_id, signal),
+    refresh: () => isLive() && refresh(),
+  });
+}

@@ -1,0 +1,75 @@
+// Where a search stands, and how long it still needs.
+
+import { h } from "stapes/dom.js";
+import { count, duration, plural } from "stapes/figures.js";
+import { isUnfinished } from "stapes/search/model.js";
+import { failure, prose, warning } from "stapes/widgets.js";
+
+const STAGES = [
+  ["evolving", "Generations", "generations_s"],
+  ["finalists", "Finalists", "finalists_s"],
+  ["testing", "Test", "tests_s"],
+];
+
+export function stageInWords({ progress, config }) {
+  const others = { finalists: "Training the finalists", testing: "Testing the picks" };
+  if (!progress.generation) return "Starting";
+  return others[progress.phase] ?? `Generation ${progress.generation} of ${config.generations}`;
+}
+
+const roughly = (seconds) => (seconds < 45 ? "under a minute" : `about ${duration(Math.max(seconds, 60))}`);
+
+function totalLeft(left) {
+  if (!left) return null;
+  const parts = STAGES.map(([, , key]) => left[key]);
+  if (parts.includes(null)) return "Too early to tell the time left";
+  return `Time left: ${roughly(parts.reduce((sum, part) => sum + part))}`;
+}
+
+function stages({ progress }, left) {
+  const reached = STAGES.findIndex(([phase]) => phase === progress.phase);
+  return STAGES.map(([, name, key], i) => {
+    const value = i === reached ? progress.done / (progress.total || 1) : Number(i < reached);
+    const done = i === reached && `${count(progress.done)} of ${count(progress.total)}`;
+    const words = [i < reached ? "done" : done, left?.[key] > 0 && roughly(left[key])];
+    return h(
+      "div",
+      h("progress", { value, "aria-label": name }),
+      h("p", h("strong", name), " ", h("span.note", words.filter(Boolean).join(" · "))),
+    );
+  });
+}
+
+export function progressCard({ search, time_left: left }) {
+  if (search.state === "done") return null;
+  const { waiting_for: waiting } = search.progress;
+  const guessed = left?.finalists_s > 0 && !left.finalists_timed;
+  return h(
+    "section.card.stack",
+    { "aria-label": "Progress" },
+    h(
+      "div.spread",
+      h("h2", isUnfinished(search) ? stageInWords(search) : `Stopped at: ${stageInWords(search)}`),
+      h("p", totalLeft(left)),
+    ),
+    h("div.stages", stages(search, left)),
+    guessed &&
+      h(
+        "p.note",
+        `A finalist trains ${count(Math.round(left.training_ratio))} times as long as a candidate. ` +
+          "Until one has been timed, the stages after the generations are a rough guess.",
+      ),
+    waiting && warning("Waiting for ", prose(waiting)),
+    search.error && failure(search.error),
+    !isUnfinished(search) && h("p.note", "All that had finished is kept, and resuming goes on from there."),
+  );
+}
+
+export function counts({ counts: all, created_at: start, finished_at: end, config }) {
+  const shown = Object.entries(all).filter(([name, value]) => value || name === "measured");
+  return [
+    `${plural(config.generations, "generation")} of ${count(config.population)}`,
+    ...shown.map(([name, value]) => `${count(value)} ${name.replaceAll("_", " ")}`),
+    end && `ended after ${duration((new Date(end) - new Date(start)) / 1000)}`,
+  ];
+}

@@ -1,0 +1,39 @@
+// The list of searches.
+
+import { get } from "stapes/api.js";
+import { h, swap, userText } from "stapes/dom.js";
+import { count, figure, originKey, when } from "stapes/figures.js";
+import { keepFresh } from "stapes/live.js";
+import { stageInWords } from "stapes/search/progress.js";
+import { badge, empty, prose, scroller, searchAddress, table } from "stapes/widgets.js";
+
+const HEADINGS = ["Data", "State", "Started", ">Measured", ">Best validation"];
+const OF_THE_PICK = ["test_accuracy", "latency_ms", "flash_bytes"];
+
+function row(search) {
+  const { id, dataset, state, front, picks } = search;
+  return h(
+    "tr",
+    h("td.name", h("a", { href: searchAddress(id) }, userText(dataset.name), " ", h("code", id))),
+    h("td", badge(state), state === "running" && h("span.note", " ", stageInWords(search))),
+    h("td", when(search.created_at)),
+    h("td.number", count(search.counts.measured)),
+    h("td.number", figure(front[0] ?? {}, "val_accuracy")),
+    OF_THE_PICK.map((key) => h("td.number", figure(picks.recommended ?? {}, key))),
+  );
+}
+
+export async function showSearches(page) {
+  const list = scroller("Searches");
+  const start = () => h("a.button.primary", { href: "#/new" }, "New search");
+  async function refresh() {
+    const searches = (await get("searches", page.signal)).reverse();
+    const advice = prose("Upload a zip of recordings to start one, or run `stapes demo`.");
+    const headings = [...HEADINGS, ">Recommended: test", ">Latency", ">Flash"];
+    swap(list, searches.length ? table(headings, searches.map(row)) : empty("No searches yet", advice));
+  }
+  await refresh();
+  const head = h("header.title", h("h1", "Searches"), start());
+  page.show("Searches", head, h("div.card.flush", list), originKey());
+  keepFresh({ ...page, refresh, wait: () => new Promise((resolve) => setTimeout(resolve, 2000)) });
+}
