@@ -1,57 +1,22 @@
 """Real candidates, from a genome to a measurement."""
 
 from contextlib import closing
-from dataclasses import dataclass
-from functools import cache
-from random import Random
 
-import numpy as np
 import platformdirs
 import pytest
 
+from board.candidates import Candidate, sampled
 from stapes_agent.boards import EmulatedBoard
-from stapes_agent.measure import measure
 from stapes_core.build import Build
 from stapes_core.errors import FailureKind, JobError
 from stapes_core.front_end import FrontEnd
 from stapes_core.genome import Block, Genome, Head
-from stapes_core.layers import unfold
-from stapes_core.space import SearchSpace
-from stapes_firmware.assemble import untrained_graph
-from stapes_firmware.compiler import HostNetwork
-from stapes_firmware.front_end import features
-from stapes_firmware.graph import Graph
 from stapes_firmware.image import build_image, estimate_image
 from stapes_firmware.image.intel_hex import read_hex
-from stapes_firmware.tflite_file import write_tflite
 
 SPEC = FrontEnd(
     sample_rate_hz=16000, clip_samples=16000, fft_size=512, hop_samples=320, mel_bands=32
 )
-
-
-@dataclass
-class Candidate:
-    spec: FrontEnd
-    graph: Graph
-    clips: np.ndarray
-    logits: np.ndarray
-
-    @classmethod
-    def of(cls, genome, labels=10):
-        spec, graph = genome.front_end, untrained_graph(unfold(genome, labels))
-        noise = np.random.default_rng(0).normal(size=(2, spec.clip_samples))
-        clips = (noise * [[5000], [40]] * np.hanning(spec.clip_samples)).astype(np.int16)
-        logits = HostNetwork(graph).run(features(spec, clips).reshape(len(clips), -1))
-        return cls(spec, graph, clips, logits)
-
-    def measure(self, board, *build):
-        return measure(board, self.spec, write_tflite(self.graph), self.clips, self.logits, *build)
-
-
-@cache
-def sampled(seed, window_ms=1000):
-    return Candidate.of(SearchSpace(window_ms, 16000, 10).sample(Random(seed)))
 
 
 @pytest.fixture
