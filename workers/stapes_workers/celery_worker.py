@@ -55,6 +55,7 @@ def consuming(broker_url: str, bell: Bell, slots: int) -> Iterator[None]:
     def wake(*_: object, **__: object) -> None:
         bell.ring()
 
+    app.set_default()  # where the pool's threads look for the task
     app.task(name=WAKE_TASK, shared=False)(wake)
     for name in set(app.tasks) - {WAKE_TASK}:  # Celery's own, which run other tasks
         del app.tasks[name]
