@@ -10,6 +10,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from stapes_core.blobs import BlobStore
 from stapes_core.errors import StapesError, describe_invalid
 
+DEFAULT_URL = "http://127.0.0.1:8000"  # where `stapes serve` listens
+
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="STAPES_", env_ignore_empty=True)

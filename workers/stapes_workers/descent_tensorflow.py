@@ -1,4 +1,4 @@
-"""Gradient descent on TensorFlow: one traced step, called in a plain loop."""
+"""Gradient descent on TensorFlow. On a CPU, one traced step is called in a plain loop."""
 
 from collections.abc import Callable, Iterable
 
@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from stapes_workers.gpus import was_given_one
 from stapes_workers.network import BATCH_NORM_EPSILON, Array
 from stapes_workers.objective import ADAM_BETAS, ADAM_EPSILON, Objective, Stretch
 
@@ -15,6 +16,8 @@ tf.config.threading.set_intra_op_parallelism_threads(1)
 # Optimising a graph this small takes longer than it saves.
 tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
 
+ON_GPU = was_given_one(lambda: bool(tf.config.list_physical_devices("GPU")))
+
 
 def descend(
     objective: Objective,
@@ -23,6 +26,10 @@ def descend(
     stretches: Iterable[Stretch],
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """The trained weights, and each step's loss. `examples` are for `Objective.batch`."""
+    if ON_GPU:
+        from stapes_workers import descent_tensorflow_gpu
+
+        return descent_tensorflow_gpu.descend(objective, weights, examples, stretches)
     variable = tf.Variable(weights)
     moments = [tf.Variable(np.zeros_like(weights)) for _ in range(2)]
     decay = objective.network.kernel_mask() * objective.recipe.weight_decay
@@ -59,8 +66,13 @@ def descend(
 
 
 def for_inference(function: Callable[..., Array]) -> Callable[..., Array]:
-    """For a few calls, tracing takes longer than it saves."""
-    return function
+    """For a few calls, tracing takes longer than it saves. A GPU would round sums more coarsely."""
+
+    def on_host(*arguments: Array) -> Array:
+        with tf.device("CPU"):
+            return function(*arguments)
+
+    return on_host
 
 
 def _batch_norm(_: int, x: Array, gain: Array, offset: Array) -> Array:

@@ -3,16 +3,21 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 
 from stapes_core.errors import StapesError
+from stapes_core.settings import Settings
 
 # A package that only the backend's extra brings, and that extra.
 _SUPPORT = {"tensorflow": ("nvidia-cuda-nvcc-cu12", "gpu"), "jax": ("jax-cuda13-plugin", "gpu-jax")}
 _QUERY = ["--query-gpu=index,uuid,memory.free", "--format=csv,noheader,nounits"]
 _QUERY_TIMEOUT_S = 60
+# Every candidate is a new program, and compiling takes longer than a short training. Trying out
+# kernels, or generating them for matrix products, takes several times as long again.
+_XLA_FLAGS = "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,18 @@ def find_gpus() -> list[Gpu]:
     return gpus
 
 
+def job_environment(gpu: Gpu | None) -> dict[str, str]:
+    """For a process that is to train on that GPU alone, or on none."""
+    if gpu is None:
+        return {"CUDA_VISIBLE_DEVICES": "", "STAPES_GPU": "0"}
+    return {
+        "CUDA_VISIBLE_DEVICES": gpu.selector,
+        "STAPES_GPU": "1",
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # or the first process would take all of its memory
+        "XLA_FLAGS": f"{_XLA_FLAGS} {os.environ.get('XLA_FLAGS', '')}".strip(),
+    }
+
+
 def missing_extra() -> str | None:
     """The extra that would let the backend use a GPU, unless it is installed."""
     backend = os.environ["KERAS_BACKEND"]
@@ -54,6 +71,18 @@ def missing_extra() -> str | None:
         metadata.distribution(package)
         return None
     return extra
+
+
+def was_given_one(backend_sees_one: Callable[[], bool]) -> bool:
+    """For a job process. A backend that can't load CUDA would go on with the CPU, and not say."""
+    given = bool(Settings.load().gpu)
+    if given and not backend_sees_one():
+        backend = os.environ["KERAS_BACKEND"]
+        raise StapesError(
+            f"{backend} can't use the GPU. It needs NVIDIA's driver and pip install "
+            f"'stapes[{_SUPPORT[backend][1]}]'. STAPES_GPU=0 trains on the CPU."
+        )
+    return given
 
 
 def _installed() -> dict[str, Gpu]:

@@ -12,7 +12,7 @@ from stapes_core.errors import StapesError
 from stapes_core.runner import Runner, running
 from stapes_core.settings import Settings
 from stapes_workers.celery_worker import Bell, consuming
-from stapes_workers.gpus import Gpu, find_gpus, missing_extra
+from stapes_workers.gpus import Gpu, find_gpus, job_environment, missing_extra
 
 HANDLER = "stapes_workers.worker:Worker"
 MEMORY_PER_WORKER_BYTES = 1_500_000_000
@@ -50,10 +50,7 @@ def trainers(
             number,
             local,
             name=name and f"{name}-{number}",
-            environment={
-                "CUDA_VISIBLE_DEVICES": gpu.selector if gpu else "",
-                "STAPES_GPU": str(gpu is not None),
-            },
+            environment=job_environment(gpu),
             pause=pause,
         )
         for number, gpu in enumerate(slots, 1)

@@ -28,10 +28,10 @@ def worker(
     """Train a controller's candidates on this machine, woken through Celery."""
     from stapes_core import logs
     from stapes_core.runner import watch
-    from stapes_core.settings import Settings
+    from stapes_core.settings import DEFAULT_URL, Settings
     from stapes_workers.runners import HANDLER, plan_slots, working
 
-    settings = Settings.load(common.home, common.url or Settings.load().url)
+    settings = Settings.load(common.home, common.url or Settings.load().url or DEFAULT_URL)
     logs.configure(json=settings.log_format == "json")
     plan = plan_slots(settings, slots)
     with suppress(KeyboardInterrupt), working(settings, plan, handler or HANDLER, name) as runners:
