@@ -18,6 +18,7 @@ class Flashed:
     device_id: int  # from FICR
     port: str  # a device or URL that pyserial opens
     clip_addresses: tuple[int | None, ...]  # None where there was no room
+    image_address: int = 0
 
 
 class Meter(Protocol):

@@ -39,7 +39,10 @@ class _Meter(argparse.Action):
 def main() -> None:
     arguments = _parse(sys.argv[1:])
     command = {None: _serve, "doctor": _doctor, "calibrate": _calibrate, "recover": _recover}
-    run_program(lambda: command[arguments.command](arguments))
+    try:
+        run_program(lambda: command[arguments.command](arguments))
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:

@@ -131,6 +131,10 @@ def _attempt(
                 stored = zip(medians, flashed.clip_addresses, strict=True)
                 _, slowest = max(((n, at) for n, at in stored if at), default=(0, 0))
                 energy_mj = _metered_energy_mj(meter, link, slowest, cycles)
+    except ModelError as error:
+        if flashed.image_address:
+            raise ModelError(f"{error}. The image began at {flashed.image_address:#010x}") from None
+        raise
     except _PORT_ERRORS as error:
         raise BoardError(f"the serial port {flashed.port} failed: {error}") from error
     spread_cycles = max(max(each) - min(each) for each in counts)

@@ -97,6 +97,7 @@ def test_one_agent_lends_two_boards_and_outlasts_the_loss_of_one(rig, tmp_path):
             trained += 1
         wait_for(lambda: len(measured()) == trained)
         assert {each.origin.energy for each in measured()} == {"measured"}
+        lost.unplug()  # if no job has done it
         assert "unplugged" in wait_for(lambda: members()[names[0]]["reason"])
         assert members()[names[1]]["wear"]["most_erases"] == kept.erases.max() == 1
         assert members()[names[1]]["benches"]["compiled"]["board"] == "nRF52840 with PPK2 at 3 V"

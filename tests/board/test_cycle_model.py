@@ -219,7 +219,7 @@ def test_pausing_changes_neither_the_result_nor_the_count():
 def test_what_a_chip_faults_on_is_a_fault(body, cause):
     with pytest.raises(JobError, match=cause) as caught:
         run_function(function(body), "f", bytes(64), max_cycles=100_000)
-    assert caught.value.kind is FailureKind.BOARD_FAULT
+    assert caught.value.kind is FailureKind.MODEL_FAULT
 
 
 def test_too_much_memory_is_refused():

@@ -13,7 +13,9 @@ from stapes_agent.emulator import protocol_emulated
 from stapes_agent.emulator.chip import Chip
 from stapes_agent.faults import BoardError
 from stapes_agent.hardware.wear import WearLedger, WornOutError
+from stapes_core.build import DEFAULT_BUILD
 from stapes_firmware.image.runtime import launcher
+from tflm.setups import TFLM, needs_library
 
 
 @pytest.fixture(autouse=True)
@@ -33,10 +35,16 @@ class Moved(EmulatedBoard):
         return Flashed(1, self._port, (None,) * len(clips))
 
 
-@pytest.mark.parametrize(("seed", "page"), [(0, 1), (1, 15), (2, 127), (3, 200)])
-def test_figures_depend_on_neither_the_images_place_nor_the_clips(seed, page):
+@pytest.mark.parametrize(
+    ("seed", "page", "build"),
+    [
+        *((seed, page, DEFAULT_BUILD) for seed, page in enumerate([1, 15, 127, 200])),
+        pytest.param(0, 130, TFLM, marks=needs_library),
+    ],
+)
+def test_figures_depend_on_neither_the_images_place_nor_the_clips(seed, page, build):
     with closing(EmulatedBoard()) as board, closing(Moved(page)) as moved:
-        there, here = sampled(seed).measure(moved), sampled(seed).measure(board)
+        there, here = sampled(seed).measure(moved, build), sampled(seed).measure(board, build)
     # A clip that is sent takes another way through the runtime.
     assert there.peak_stack_bytes == pytest.approx(here.peak_stack_bytes, abs=32)
     assert there.model_copy(update={"peak_stack_bytes": here.peak_stack_bytes}) == here

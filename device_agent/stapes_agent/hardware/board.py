@@ -92,7 +92,12 @@ class RealBoard:
         self._flasher.start(image_page)
         assert self.device_id is not None
         addresses = {key: page * NRF52840.page_bytes for key, page in clip_pages.items()}
-        return Flashed(self.device_id, present_port(self.setup), tuple(map(addresses.get, keys)))
+        return Flashed(
+            self.device_id,
+            present_port(self.setup),
+            tuple(map(addresses.get, keys)),
+            image_page * NRF52840.page_bytes,
+        )
 
     def _write(self, pages: Pages, ledger: WearLedger) -> None:
         stale = self._flasher.stale(pages)

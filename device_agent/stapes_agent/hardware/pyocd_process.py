@@ -21,6 +21,7 @@ from stapes_firmware.image.registers import register_addresses
 _OPTIONS = {
     "target_override": "nrf52840",
     "auto_unlock": False,  # or merely connecting would erase a locked chip, and write UICR
+    "connect_mode": "attach",  # so that a chip of another kind is not even halted
     "no_config": True,
     "frequency": 4_000_000,
     "jlink.power": False,

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Mapping
 
-from intelhex import IntelHex, IntelHexError
+from intelhex import IntelHex, IntelHexError  # type: ignore[import-untyped]
 
 from stapes_core.errors import StapesError
 
