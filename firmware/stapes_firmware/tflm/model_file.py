@@ -38,6 +38,11 @@ KERNELS = {
     "SQUEEZE": ("SQUEEZE", "Squeeze"),
     "STRIDED_SLICE": ("STRIDED_SLICE", "StridedSlice"),
     "SUB": ("SUB", "Sub"),
+    # For kapre's STFT, which the compiler refuses but the interpreter can be timed on.
+    "GATHER": ("GATHER", "Gather"),
+    "SLICE": ("SLICE", "Slice"),
+    "SQRT": ("SQRT", "Sqrt"),
+    "SUM": ("SUM", "Reducer"),
 }
 _NO_TENSOR = -1
 _FIX_THE_BATCH = "convert the model with a batch size of 1, as in `Input(shape, batch_size=1)`"

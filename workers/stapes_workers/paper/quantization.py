@@ -5,7 +5,7 @@ much. Here each channel is scaled to fill its layer's range, which changes no lo
 are clipped as far as brings the int8 logits nearest to the float ones on training clips.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import keras
 import numpy as np
@@ -24,7 +24,7 @@ Floats = NDArray[np.float32]
 
 KEPT_SHARES = (1.0, 0.97, 0.85)  # of the clips, whose values all stay inside a layer's range
 _CLIPS_AT_ONCE = 32
-_MOST_GAIN = 1000  # beyond this a channel is dead, not quiet
+_LEAST_REACH = 1 / 16  # of a hidden layer's range, once its channels are scaled
 _LINEAR_SCALES = (2.0**-4, 2.0**-9, 2.0**-14, 2.0**-19)  # no mel value exceeds 255 of the first
 
 
@@ -34,17 +34,15 @@ def quantize(genome: Genome, network: keras.Sequential, samples: NDArray[np.int1
     spec = genome.front_end
     layers, positions = unfold_chain(spec, genome.chain, network.output_shape[-1])
     positions.append(len(layers) - 1)
-    weights = _folded(layers, positions, network.layers)
     lows, highs, logits = _extremes(network, positions, _real_features(spec, samples))
-    gains = _gains(layers, lows, highs)
-    weights = {p: _rescaled(layers[p], w, gains[p - 1], gains[p]) for p, w in weights.items()}
+    weights, gains = _equalised(layers, _folded(layers, positions, network.layers), lows, highs)
     # For each layer and clip.
     least = [(low * gain).min(1) for low, gain in zip(lows, gains, strict=True)]
     most = [(high * gain).max(1) for high, gain in zip(highs, gains, strict=True)]
 
     def graph(share: float) -> Graph:
         ranges = [
-            Quantization.covering(np.quantile(low, 1 - share), np.quantile(high, share))
+            _covering(float(np.quantile(low, 1 - share)), float(np.quantile(high, share)))
             for low, high in zip(least, most, strict=True)
         ]
         ranges[0] = _input_quantization(spec, float(np.quantile(most[0], share)))
@@ -58,6 +56,10 @@ def quantize(genome: Genome, network: keras.Sequential, samples: NDArray[np.int1
         return float(abs(_softmax(levels * candidate.output.scales[0]) - _softmax(logits)).mean())
 
     return min(map(graph, KEPT_SHARES), key=distance)
+
+
+def _covering(low: float, high: float) -> Quantization:
+    return Quantization.covering(low, max(high, min(low, 0) + _LEAST_REACH))
 
 
 def _input_quantization(spec: FrontEnd, highest: float) -> Quantization:
@@ -117,24 +119,41 @@ def _extremes(
     return least, most, most[-1]
 
 
-def _gains(layers: Sequence[Layer], lows: list[Floats], highs: list[Floats]) -> list[Floats]:
-    """For each layer and channel. Pools and ReLUs pass a positive gain on unchanged."""
-    gains = []
-    for position, (layer, low, high) in enumerate(zip(layers, lows, highs, strict=True)):
-        if position in (0, len(layers) - 1):
-            gains.append(np.ones(layer.shape[2], np.float32))
-        elif layer.weight_shape:
-            reach = np.quantile(np.maximum(high, -low), 0.97, axis=0).astype(np.float32)
-            reach = np.maximum(reach, np.maximum(high, -low).max(0) / 4)
-            gains.append(1 / np.maximum(reach, max(reach.max() / _MOST_GAIN, np.float32(1e-12))))
-        else:
-            gains.append(gains[-1])
-    return gains
+def _equalised(
+    layers: Sequence[Layer],
+    weights: Mapping[int, FloatWeights],
+    lows: Sequence[Floats],
+    highs: Sequence[Floats],
+) -> tuple[dict[int, FloatWeights], list[Floats]]:
+    """Weights with which each hidden channel reaches about 1, and the gains that this took.
 
-
-def _rescaled(layer: Layer, weights: FloatWeights, before: Floats, after: Floats) -> FloatWeights:
-    undone = weights.kernel / (before if layer.kind == "depthwise" else before[:, None])
-    return FloatWeights((undone * after).reshape(layer.weight_shape), weights.bias * after)
+    Pools and ReLUs pass a positive gain on unchanged, and the next weights undo it.
+    """
+    scaled, gains = {}, [np.ones(layers[0].shape[2], np.float32)]
+    for position, layer in enumerate(layers[1:], 1):
+        gain = before = gains[-1]
+        if layer.weight_shape:
+            kernel, bias = weights[position].kernel, weights[position].bias
+            kernel = kernel / (before if layer.kind == "depthwise" else before[:, None])
+            peaks = np.maximum(highs[position], -lows[position])
+            source_reach = (np.maximum(highs[position - 1], -lows[position - 1]) * before).max()
+            reach = np.maximum.reduce(
+                [
+                    np.quantile(peaks, KEPT_SHARES[1], axis=0),
+                    peaks.max(0) / 4,
+                    # A dead channel is not given finer steps than its sums have.
+                    abs(kernel).max((0, 1))
+                    * max(source_reach, _LEAST_REACH * (position > 1))
+                    / 127,
+                    abs(bias) / 2**15 + 1e-12,
+                ]
+            )
+            gain = (1 / reach if position < len(layers) - 1 else 1 + 0 * reach).astype(np.float32)
+            scaled[position] = FloatWeights(
+                (kernel * gain).reshape(layer.weight_shape), bias * gain
+            )
+        gains.append(gain)
+    return scaled, gains
 
 
 def _softmax(logits: Floats) -> Floats:
