@@ -9,7 +9,7 @@ from stapes_core.build import Engine
 from stapes_core.jobs import Job, Outcome, Role
 from stapes_core.message import Digest, Message
 
-Name = Annotated[str, Field(min_length=1, max_length=200)]
+Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
 HoldState = Literal["draining", "set_aside"]
 MemberState = Literal["busy", "idle", HoldState]
 

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from sqlalchemy import select
 
@@ -169,12 +170,10 @@ class Driver:
                 self.dispatcher.waiting.announce()
         except OUTAGES:
             raise
-        except NotFoundError:  # cancelled and deleted meanwhile
-            pass
         except Exception as error:  # it would only happen again
-            log.exception("Search %s can't go on", search_id)
-            with self._database.writing() as session:
+            with suppress(NotFoundError), self._database.writing() as session:
                 if (search := Records(session, search_id)).row.state in UNFINISHED:
+                    log.exception("Search %s can't go on", search_id)
                     search.end("failed", f"{type(error).__name__}: {error}")
 
 

@@ -7,6 +7,7 @@ it, and a reader adds only the candidates that came after.
 from collections import Counter
 from typing import Self
 
+from pydantic import Field
 from sqlalchemy import func, select
 
 from stapes_core import ranking
@@ -18,10 +19,10 @@ from stapes_services.store.tables import CandidateRow
 
 class Summary(Message):
     last_id: int = 0
-    bred: Counter[str] = Counter()  # by state
-    finalists: Counter[str] = Counter()
+    bred: Counter[str] = Field(default_factory=Counter)  # by state
+    finalists: Counter[str] = Field(default_factory=Counter)
     trained: int = 0
-    front: list[Point] = []
+    front: list[Point] = Field(default_factory=list)
 
     @classmethod
     def read(cls, search: Records) -> Self:

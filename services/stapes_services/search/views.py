@@ -1,6 +1,7 @@
 """Rows, as users see them."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from functools import lru_cache
 
 from sqlalchemy import select
 
@@ -17,6 +18,8 @@ from stapes_services.search.loop import TEST_JOBS
 from stapes_services.search.records import Records
 from stapes_services.search.summary import Summary
 from stapes_services.store.tables import UNFINISHED, CandidateRow, JobRow
+
+MOST_CACHED_FRONTS = 32
 
 
 def dataset_view(dataset: Dataset) -> DatasetView:
@@ -107,9 +110,18 @@ def search_view(search: Records, driven: bool, members: list[MemberView] | None)
 
 
 def _views_of(search: Records, points: Iterable[Point]) -> list[CandidateView]:
-    ids, fitness = [point.id for point in points], search.fitness
-    rows = search.candidates(ids) if ids else {}
-    return [candidate_view(rows[candidate_id], fitness) for candidate_id in ids]
+    """A front is asked for again and again, and few of its members are new each time."""
+    ids, row, fitness = [point.id for point in points], search.row, search.fitness
+    made = _views_made(row.id, row.created_at, row.phase, fitness, search.finalist_fitness)
+    if new := [candidate_id for candidate_id in ids if candidate_id not in made]:
+        made |= {i: candidate_view(found, fitness) for i, found in search.candidates(new).items()}
+    return [made[candidate_id] for candidate_id in ids]
+
+
+@lru_cache(MOST_CACHED_FRONTS)
+def _views_made(*key: Hashable) -> dict[int, CandidateView]:
+    """`key` holds all that the view of a measured candidate can still change with."""
+    return {}
 
 
 def _count(search: Records, summary: Summary) -> tuple[Counts, int, int]:

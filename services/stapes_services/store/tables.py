@@ -107,7 +107,7 @@ class SearchRow(Table):
     library_sha256: Mapped[str | None]  # the controller's, which must export what was measured
     fitness: Mapped[Document | None]
     finalist_fitness: Mapped[Document | None]
-    summary: Mapped[Document | None]  # of the candidates whose step is over
+    summary: Mapped[Document | None] = mapped_column(deferred=True)  # of the steps that are over
     idempotency_sha256: Mapped[str | None] = mapped_column(index=True, unique=True)
     served_at: Mapped[datetime | None]  # when a worker last took one of its jobs
     picks: Mapped[Document | None]  # name → candidate id

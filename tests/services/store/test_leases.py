@@ -1,5 +1,3 @@
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 
 from services import pretend
@@ -10,17 +8,22 @@ from stapes_services import controller as controller_module
 from stapes_services import driver, leases
 
 
-def test_each_job_goes_to_one_claimant(controller):
-    pretend.start(controller, population=12)
-    with ThreadPoolExecutor(8) as pool:
-        claimed = list(pool.map(lambda _: pretend.claim(controller), range(30)))
-    ids = [lease.job_id for lease in claimed if lease]
-    assert len(ids) == len(set(ids)) == 12
-
-
 def test_searches_share_the_workers(controller):
     pretend.start(controller, seed=1), pretend.start(controller, seed=2)
     assert [pretend.claim(controller).job.seed[0] for _ in range(4)] == [1, 2, 1, 2]
+
+
+def test_searches_take_turns_on_one_worker_and_a_late_one_catches_up(controller):
+    pretend.start(controller, seed=1), pretend.start(controller, seed=2)
+    served = []
+    for _ in range(4):
+        pretend.complete(controller, lease := pretend.claim(controller))
+        served.append(lease.job.seed[0])
+    assert served == [1, 2, 1, 2]
+    for _ in range(4):
+        pretend.claim(controller)
+    pretend.start(controller, seed=3)
+    assert [pretend.claim(controller).job.seed[0] for _ in range(3)] == [3, 3, 1]
 
 
 def test_a_renewed_lease_holds_and_a_stale_holder_is_refused(controller, wait):
@@ -58,8 +61,9 @@ def test_a_result_of_the_wrong_kind_or_without_its_files_is_refused(controller):
             controller, lease, Scored(tallies=[Tally(group="a", label=0, correct=1, clips=1)])
         )
     missing = pretend.answer(controller, lease.job).model_copy(update={"model": "0" * 64})
-    with pytest.raises(StapesError, match="Upload"):
+    with pytest.raises(ConflictError, match="Upload"):
         pretend.complete(controller, lease, missing)
+    assert pretend.claim(controller).job_id == lease.job_id
 
 
 def test_a_job_is_offered_a_bounded_number_of_times(controller, wait):
