@@ -13,7 +13,7 @@ class BoardError(JobError):
         super().__init__(FailureKind.BOARD_FAULT, message)
 
 
-class ModelError(JobError):
+class CrashError(JobError):
     """The image crashed or hung, as it would on any board."""
 
     def __init__(self, message: str) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import serial
 from numpy.typing import NDArray
 
-from stapes_agent.faults import ModelError
+from stapes_agent.faults import CrashError
 from stapes_core.errors import StapesError
 from stapes_firmware.image import protocol
 from stapes_firmware.image.protocol import Frame, Kind
@@ -43,7 +43,7 @@ class Inference:
 
 
 class Link:
-    """Greets the firmware on an open port. Raises `ModelError`, as its methods do.
+    """Greets the firmware on an open port. Raises `CrashError`, as its methods do.
 
     A sick board looks the same from here; `measure_image` tells the two apart.
     """
@@ -101,11 +101,11 @@ class Link:
             if reply is None:
                 continue
             if reply.kind == Kind.FAULT:
-                raise ModelError(_describe_fault(*protocol.FAULT_REPORT.unpack(reply.payload)))
+                raise CrashError(_describe_fault(*protocol.FAULT_REPORT.unpack(reply.payload)))
             if reply.kind == Kind.REFUSED:
-                raise ModelError(f"the firmware refused the {kind.name} request")
+                raise CrashError(f"the firmware refused the {kind.name} request")
             return reply.payload
-        raise ModelError(f"no answer to {_ATTEMPTS} {kind.name} requests: a hang, or a dead line")
+        raise CrashError(f"no answer to {_ATTEMPTS} {kind.name} requests: a hang, or a dead line")
 
     def _await_reply(self, silences: int) -> Frame | None:
         """Gives up when the port has timed out that many times."""

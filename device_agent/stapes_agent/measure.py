@@ -10,7 +10,7 @@ import serial
 from numpy.typing import NDArray
 
 from stapes_agent.boards import Board, Meter
-from stapes_agent.faults import BoardError, ModelError
+from stapes_agent.faults import BoardError, CrashError
 from stapes_agent.interpreter import resolve
 from stapes_agent.link import Hello, Inference, Link
 from stapes_core.build import DEFAULT_BUILD, Build
@@ -131,9 +131,9 @@ def _attempt(
                 stored = zip(medians, flashed.clip_addresses, strict=True)
                 _, slowest = max(((n, at) for n, at in stored if at), default=(0, 0))
                 energy_mj = _metered_energy_mj(meter, link, slowest, cycles)
-    except ModelError as error:
+    except CrashError as error:
         if flashed.image_address:
-            raise ModelError(f"{error}. The image began at {flashed.image_address:#010x}") from None
+            raise CrashError(f"{error}. The image began at {flashed.image_address:#010x}") from None
         raise
     except _PORT_ERRORS as error:
         raise BoardError(f"the serial port {flashed.port} failed: {error}") from error
@@ -216,12 +216,12 @@ def _check_shapes(hello: Hello, clips: NDArray[np.int16], logits: NDArray[np.int
 
 def _check_cost(inference: Inference, image: Image, clip_samples: int) -> None:
     if inference.peak_stack_bytes >= image.stack_bytes:
-        raise ModelError(f"the firmware used all of its {image.stack_bytes} bytes of stack")
+        raise CrashError(f"the firmware used all of its {image.stack_bytes} bytes of stack")
     timer_cycles = inference.timer_ticks * NRF52840.clock_hz // TIMER_HZ
     steps = math.ceil(clip_samples / BLOCK_SAMPLES) + 2
     allowed_cycles = _TIMER_TOLERANCE * timer_cycles + steps * _TIMER_SLACK_CYCLES_PER_STEP
     if not inference.cycles or abs(inference.cycles - timer_cycles) > allowed_cycles:
-        raise ModelError(
+        raise CrashError(
             f"the cycle counter gives {inference.cycles:,} cycles, but the timer {timer_cycles:,}"
         )
 

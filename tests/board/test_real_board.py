@@ -12,7 +12,7 @@ from board.rig.meter import RUNNING_UA
 from board.rig.usb import setup_of
 from stapes_agent.boards import EmulatedBoard
 from stapes_agent.emulator.chip import Chip
-from stapes_agent.faults import BoardError, ModelError
+from stapes_agent.faults import BoardError, CrashError
 from stapes_agent.hardware import flasher
 from stapes_agent.hardware.board import RealBoard
 from stapes_agent.hardware.flasher import LockedError
@@ -129,7 +129,7 @@ def test_a_sick_board_is_not_blamed_on_the_model(rig, board_of, monkeypatch):
 
 def test_a_fault_gives_its_address_and_the_images(rig, board_of):
     with pytest.raises(
-        ModelError, match=r"faulted at 0x0000(\w)\w{3}: .* began at 0x0000(?:\1)000"
+        CrashError, match=r"faulted at 0x0000(\w)\w{3}: .* began at 0x0000(?:\1)000"
     ):
         run(board_of(rig.add_kit()), fake_image("__builtin_trap()"))
 

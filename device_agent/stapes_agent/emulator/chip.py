@@ -12,7 +12,7 @@ from unicorn.unicorn_py3.unicorn import Uc
 
 from stapes_agent.emulator.cpu import Cause, Cpu, CpuFault
 from stapes_agent.emulator.timings import NRF52840_TIMINGS, Timings
-from stapes_agent.faults import ModelError
+from stapes_agent.faults import CrashError
 from stapes_core.chip import NRF52840
 from stapes_firmware.image.protocol import TIMER_HZ
 from stapes_firmware.image.registers import register_addresses
@@ -28,7 +28,7 @@ _TIMER_32_BITS = 3
 _BAUD_RATES = {0x01D6_0000: 115_200, 0x1000_0000: 1_000_000}
 
 
-class FirmwareError(ModelError):
+class FirmwareError(CrashError):
     def __init__(self, message: str) -> None:
         super().__init__(f"the firmware {message}")
 
