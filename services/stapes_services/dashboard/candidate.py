@@ -55,8 +55,7 @@ class Details:
 
     @cached_property
     def _clips(self) -> list[Clip]:
-        dataset = self._search.dataset
-        return read_index(self._blobs, dataset.validation, len(dataset.labels))
+        return read_index(self._blobs, self._search.dataset.validation)
 
     def _parent(self, parent_id: int, child: Genome) -> Parent:
         parent = Genome(**self._search.candidate(parent_id).genome)
@@ -64,11 +63,8 @@ class Details:
         return Parent(id=parent_id, changes=list(changes))
 
     def _mistakes(self, trained: Trained | None) -> Mistakes | None:
-        dataset = self._search.dataset
         if trained and trained.verdicts:
-            with suppress(NotFoundError):
-                verdicts = read_array(self._blobs, trained.verdicts, dimensions=1).tolist()
-                known = set(verdicts) <= set(range(len(dataset.labels)))
-                if known and self._clips and self._clips[-1].row < len(verdicts):
-                    return mistakes(dataset, self._clips, verdicts)
+            with suppress(NotFoundError):  # the rest of the page needs no file
+                verdicts = read_array(self._blobs, trained.verdicts).tolist()
+                return mistakes(self._search.dataset, self._clips, verdicts)
         return None

@@ -7,7 +7,6 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ValidationError
 
 from stapes_core.blobs import BlobStore
 from stapes_core.dataset import STORED_RATE_HZ, ClipIndex, Dataset, Part
@@ -25,34 +24,34 @@ class Clip(Message):
     group: str
 
 
-def read_index(blobs: BlobStore, part: Part, label_count: int) -> list[Clip]:
-    """A caller of the API may have stored any file as an index, so nothing is taken on trust."""
+def read_index(blobs: BlobStore, part: Part) -> list[Clip]:
     try:
         index = ClipIndex.model_validate_json(blobs.path(part.index).read_bytes())
-    except (OSError, ValidationError):
-        raise NotFoundError("The data set's list of clips is missing or damaged.") from None
-    rows = zip(index.paths, index.labels, index.groups, strict=False)
+    except (OSError, ValueError):
+        raise _unreadable(part.index) from None
+    rows = zip(index.paths, index.labels, index.groups, strict=True)
     return [
         Clip(row=row, path=path, label=label, group=group)
         for row, (path, label, group) in enumerate(rows)
-        if 0 <= label < label_count
     ]
 
 
-def read_array(blobs: BlobStore, digest: Digest, dimensions: int) -> NDArray[np.int16]:
+def read_array(blobs: BlobStore, digest: Digest) -> NDArray[np.int16]:
     try:
-        array: NDArray[np.int16] = np.lib.format.open_memmap(blobs.path(digest), "r")
-        if array.dtype == np.int16 and array.ndim == dimensions:
-            return array
-    except (OSError, ValueError):
-        pass
-    raise NotFoundError(f"The stored file {digest} is missing or damaged.")
+        array: NDArray[np.int16] = np.load(blobs.path(digest), mmap_mode="r")
+    except (OSError, ValueError, EOFError):
+        raise _unreadable(digest) from None
+    return array
+
+
+def _unreadable(digest: Digest) -> NotFoundError:
+    return NotFoundError(f"The stored file {digest} is missing or damaged.")
 
 
 def samples(blobs: BlobStore, dataset: Dataset) -> list[Clip]:
     """A few training clips of each label, spread over the part and so over its speakers."""
     by_label = defaultdict(list)
-    for clip in read_index(blobs, dataset.train, len(dataset.labels)):
+    for clip in read_index(blobs, dataset.train):
         by_label[clip.label].append(clip)
     return [
         clips[place]
@@ -63,7 +62,7 @@ def samples(blobs: BlobStore, dataset: Dataset) -> list[Clip]:
 
 def as_wav(blobs: BlobStore, dataset: Dataset, part: AudiblePart, row: int) -> bytes:
     """The clip as the models get it: cut to the window, at 16 kHz."""
-    audio = read_array(blobs, getattr(dataset, part).audio, dimensions=2)
+    audio = read_array(blobs, getattr(dataset, part).audio)
     if row >= len(audio):
         raise NotFoundError(f"The {part} part has no clip {row}.")
     file = io.BytesIO()

@@ -9,7 +9,8 @@ from math import ceil
 from typing import Any
 
 from pydantic import Field
-from sqlalchemy import select
+from pydantic_core import from_json
+from sqlalchemy import Text, cast, select
 
 from stapes_core.message import Message
 from stapes_services.search.records import Records
@@ -41,7 +42,7 @@ class Change(Message):
 def gene_spread(search: Records) -> GeneSpread:
     """Among the generations' measured candidates."""
     row = CandidateRow
-    query = select(row.generation, row.genome)
+    query = select(row.generation, cast(row.genome, Text))
     query = query.where(search.mine, row.state == "measured", row.finalist.is_(False))
     genomes = defaultdict(list)
     for generation, genome in search.session.execute(query):
@@ -52,8 +53,9 @@ def gene_spread(search: Records) -> GeneSpread:
 
     counts: dict[str, list[Counter[Any]]] = defaultdict(lambda: [Counter() for _ in periods])
     for place, period in enumerate(periods):
-        for gene, values in _pooled([each for number in period for each in genomes[number]]):
-            counts[gene][place].update(values)
+        for number in period:  # parsed a generation at a time, which keeps memory flat
+            for gene, values in _pooled(list(map(from_json, genomes[number]))):
+                counts[gene][place].update(values)
     alleles = []
     for gene, tallies in counts.items():
         values = sorted(set().union(*tallies), key=_natural)

@@ -27,13 +27,14 @@ def overview(controller: Controller, search_id: str) -> Overview:
         last_event_id = search.session.scalar(newest) or 0
     view = controller.view(search_id)
     members = [] if view.ended else controller.members.present()
-    workers = sum(each.role == "worker" and each.state in ("busy", "idle") for each in members)
+    workers = sum(each.role == "worker" and each.takes_jobs for each in members)
     with controller.read(search_id) as search:
-        table = candidate_table(search)
+        points = search.points()
+        table = candidate_table(search, points)
         return Overview(
             search=view,
             table=table,
-            generations=by_generation(search.points(), table.columns),
+            generations=by_generation(points, table.columns),
             time_left=time_left(search, view, workers, now()),
             last_event_id=last_event_id,
         )

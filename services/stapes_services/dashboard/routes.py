@@ -53,7 +53,8 @@ def show_gene_spread(controller: TheController, search_id: SearchId) -> GeneSpre
 def download_candidates(controller: TheController, search_id: SearchId) -> Response:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     with controller.read(search_id) as search:
-        return _download(as_csv(candidate_table(search)), "text/csv", f"stapes-{search_id}.csv")
+        table = candidate_table(search, search.points())
+    return _download(as_csv(table), "text/csv", f"stapes-{search_id}.csv")
 
 
 @router.get("/searches/{search_id}/candidates/{candidate_id}")

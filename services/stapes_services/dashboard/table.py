@@ -2,11 +2,12 @@
 
 import csv
 import io
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from pydantic import Field
-from sqlalchemy import Text, cast, select
+from sqlalchemy import SQLColumnExpression, Text, cast, select
 
 from stapes_core import ranking
 from stapes_core.figures import Origin
@@ -15,7 +16,12 @@ from stapes_core.message import Message
 from stapes_services.search.records import Records
 from stapes_services.store.tables import CandidateRow
 
-_ONE_WEIGHT = {"accuracy_term": (1, 0, 0), "flash_term": (0, 1, 0), "energy_term": (0, 0, 1)}
+_TERMS = {
+    "accuracy_term": {"alpha": 1, "beta": 0, "gamma": 0},
+    "flash_term": {"alpha": 0, "beta": 1, "gamma": 0},
+    "energy_term": {"alpha": 0, "beta": 0, "gamma": 1},
+}
+_WEIGHTINGS: dict[str, dict[str, int]] = {"fitness": {}, **_TERMS}
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -49,57 +55,59 @@ class CandidateTable(Message):
     columns: Columns
 
 
-def candidate_table(search: Records) -> CandidateTable:
+def candidate_table(search: Records, points: Sequence[ranking.Point]) -> CandidateTable:
+    """`points` are the search's. The database takes the JSON apart, which is faster."""
     row = CandidateRow
-    plain = [row.id, row.generation, row.finalist, row.state, row.parents, row.val_accuracy]
-    documents = [cast(row.genome, Text), row.measurement, row.test, row.failure]
-    query = select(*plain, *documents).where(search.mine).order_by(row.id)
-    rows = search.session.execute(query).all()
-    *values, genomes, measurements, tests, failures = (
-        [each[place] for each in rows] for place in range(len(plain) + len(documents))
-    )
-    columns = {column.key: value for column, value in zip(plain, values, strict=True)}
-    for name in ("latency_ms", "energy_mj", "cycles", "flash_bytes", "ram_bytes"):
-        columns[name] = [figures and figures[name] for figures in measurements]
-
-    origins: dict[tuple[tuple[str, str], ...], int] = {}
-    columns["origin"] = [
-        figures and origins.setdefault(tuple(sorted(figures["origin"].items())), len(origins))
-        for figures in measurements
+    wanted: list[SQLColumnExpression[Any]] = [
+        *(row.id, row.generation, row.finalist, row.state, row.parents, row.val_accuracy),
+        *(row.latency_ms, row.energy_mj, row.flash_bytes),
+        *(row.measurement[name].as_integer().label(name) for name in ("cycles", "ram_bytes")),
+        row.test["accuracy"].as_float().label("test_accuracy"),
+        row.failure["message"].as_string().label("failure"),
+        cast(row.genome, Text).label("genome"),
     ]
+    result = search.session.execute(select(*wanted).where(search.mine).order_by(row.id))
+    names, rows = result.keys(), result.all()
+    columns = {name: [each[place] for each in rows] for place, name in enumerate(names)}
+
+    # A group for each kind of board: the search's, and the finalists' if they have their own.
+    apart = search.row.boards == "finalists"
+    groups = {
+        each.id: None if each.cycles is None else int(apart and each.finalist) for each in rows
+    }
+    examples = {group: candidate_id for candidate_id, group in groups.items() if group is not None}
+    measurements = [search.candidate(examples[group]).measurement for group in sorted(examples)]
+    descriptions = [Genome.model_validate_json(text).describe() for text in columns.pop("genome")]
     return CandidateTable(
-        origins=[Origin(**dict(origin)) for origin in origins],
+        origins=[figures["origin"] for figures in measurements if figures],
         columns=Columns(
             **columns,
-            **_rankings(search, dict(zip(columns["id"], columns["origin"], strict=True))),
-            test_accuracy=[test and test["accuracy"] for test in tests],
-            description=[Genome.model_validate_json(text).describe() for text in genomes],
-            failure=[failure and failure["message"] for failure in failures],
+            **_rankings(search, points, groups),
+            origin=list(groups.values()),
+            description=descriptions,
         ),
     )
 
 
-def _rankings(search: Records, origins: dict[int, int | None]) -> dict[str, list[object]]:
-    """`origins` goes by candidate id."""
-    points = [point for point in search.points() if point.id in origins]
-    comparable = defaultdict(list)
-    for point in points:
-        comparable[origins[point.id]].append(point)
-    leading = {point.id for some in comparable.values() for point in ranking.front(some)}
-    columns: dict[str, list[object]] = {"on_front": [each in leading for each in origins]}
-    for name in ("fitness", *_ONE_WEIGHT):
-        fitness = search.fitness
-        if fitness and name in _ONE_WEIGHT:
-            alpha, beta, gamma = _ONE_WEIGHT[name]
-            fitness = replace(fitness, alpha=alpha, beta=beta, gamma=gamma)
-        scores = {point.id: round(fitness(point), 7) for point in points} if fitness else {}
-        columns[name] = [scores.get(each) for each in origins]
-    return columns
+def _rankings(
+    search: Records, points: Sequence[ranking.Point], groups: dict[int, int | None]
+) -> dict[str, list[object]]:
+    """`groups` goes by candidate id."""
+    leading: set[int] = set()
+    scores: dict[str, dict[int, float]] = {name: {} for name in _WEIGHTINGS}
+    for group, fitness in enumerate((search.fitness, search.finalist_fitness)):
+        peers = [point for point in points if groups.get(point.id) == group]
+        leading.update(point.id for point in ranking.front(peers))
+        for name, weights in _WEIGHTINGS.items():
+            if weighed := fitness and replace(fitness, **weights):
+                scores[name] |= {point.id: weighed(point) for point in peers}
+    columns: dict[str, list[object]] = {"on_front": [each in leading for each in groups]}
+    return columns | {name: list(map(scores[name].get, groups)) for name in _WEIGHTINGS}
 
 
 def as_csv(table: CandidateTable) -> str:
     """A heading, then exactly one line for each candidate, so that the page can reorder them."""
-    columns = table.columns.model_dump(exclude={"origin", *_ONE_WEIGHT})
+    columns = table.columns.model_dump(exclude={"origin", *_TERMS})
     columns["parents"] = [" ".join(map(str, parents)) for parents in table.columns.parents]
     for figure in Origin.model_fields:
         columns[f"{figure}_origin"] = [

@@ -7,13 +7,29 @@ import { colour, theme } from "stapes/theme.js";
 const FONT = { font: "system-ui, sans-serif", size: "11px" };
 const REACH_PX = 18;
 const MOUSE = matchMedia("(pointer: fine)").matches; // a finger must be left to scroll the page
+const LOG_STEPS = [[1], [1, 2, 5], [1, 1.5, 2, 3, 5, 7]];
+
+// Bokeh styles itself with elements that it makes, from the moment that it loads, which is after
+// this module. The page's policy admits only those that carry its nonce.
+const { nonce } = document.querySelector("script[nonce]");
+const createElement = document.createElement.bind(document);
+document.createElement = (tag, options) =>
+  Object.assign(createElement(tag, options), tag === "style" && { nonce });
+
+let RoundLogTicker;
 
 const library = new Promise((resolve) => addEventListener("DOMContentLoaded", resolve)).then(() => {
-  // Bokeh makes its style elements here, and the page's policy admits only those with its nonce.
-  const dom = Bokeh.require("core/dom");
-  const { nonce } = document.querySelector("script[nonce]");
-  dom.style = () => Object.assign(document.createElement("style"), { nonce });
-  Bokeh.set_log_level("warn");
+  // Over less than two decades, Bokeh's own ticks are evenly spaced and crowd at one end.
+  RoundLogTicker = class extends Bokeh.LogTicker {
+    get_ticks_no_defaults(low, high, ...rest) {
+      const first = Math.floor(Math.log10(low));
+      const decades = Array.from({ length: 12 }, (_, i) => 10 ** (first + i));
+      const major = LOG_STEPS.map((steps) => decades.flatMap((decade) => steps.map((s) => s * decade)))
+        .map((ticks) => ticks.filter((tick) => tick >= low && tick <= high))
+        .find((ticks) => ticks.length >= 4);
+      return major ? { major, minor: [] } : super.get_ticks_no_defaults(low, high, ...rest);
+    }
+  };
 });
 
 export class Chart {
@@ -30,7 +46,7 @@ export class Chart {
   constructor(size, signal) {
     this.node = h(`div.chart.${size}`, this.#canvas, this.#tip, this.#reset);
     theme.addEventListener("change", () => this.#plan && this.draw(this.#plan), { signal });
-    signal.addEventListener("abort", () => this.#queue.then(() => this.#view?.remove()));
+    signal.addEventListener("abort", () => this.#queue.then(() => this.#discard()));
     this.#canvas.addEventListener("pointermove", (event) => this.#hover(event));
     this.#canvas.addEventListener("pointerleave", () => (this.#tip.hidden = true));
     this.#canvas.addEventListener("pointerdown", (event) => (this.#pressedAt = event));
@@ -58,13 +74,21 @@ export class Chart {
       return this.#view.ready;
     }
     this.#shape = shape;
-    this.#view?.remove();
-    this.#view = null;
+    this.#discard();
     this.#reset.hidden = true;
     const plot = emptyPlot(plan);
     this.#sources = plan.layers.map((layer) => addLayer(plot, layer));
     plot.on_event("rangesupdate", () => (this.#reset.hidden = false));
     this.#view = await Bokeh.Plotting.show(plot, this.#canvas);
+  }
+
+  /** Bokeh keeps every document that it has shown, data and all. */
+  #discard() {
+    const shown = this.#view?.model.document;
+    this.#view = null;
+    if (!shown) return;
+    shown.views_manager.clear();
+    Bokeh.documents.splice(Bokeh.documents.indexOf(shown), 1);
   }
 
   #unzoom() {
@@ -135,7 +159,7 @@ function emptyPlot({ x, y, zoom }) {
 
 function dress(axis, grid, { label, log, whole, format = "0,0.[000]" }, ticks) {
   const ticker = log
-    ? new Bokeh.LogTicker({ desired_num_ticks: ticks + 2 })
+    ? new RoundLogTicker({ desired_num_ticks: ticks })
     : new Bokeh.BasicTicker({ desired_num_ticks: ticks, min_interval: whole ? 1 : 0 });
   axis.setv({
     ticker,

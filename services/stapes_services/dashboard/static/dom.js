@@ -31,17 +31,28 @@ export const svg = (tag, attributes, ...children) =>
 /** A user's text, whose direction must not spill into what is around it. */
 export const userText = (text) => h("bdi", text);
 
-/** Replaces what is inside, unless it is the same. The focus stays with its `data-key` or link. */
+function patch(old, fresh) {
+  const [before, after] = [old, fresh].map((node) => [...node.childNodes]);
+  for (const node of before.slice(after.length)) node.remove();
+  after.forEach((node, i) => {
+    const was = before[i];
+    if (!was) old.append(node);
+    else if (was.isEqualNode(node)) return;
+    // A button's handler goes with its words, so one that changes is replaced whole.
+    else if (node.localName !== "button" && was.cloneNode().isEqualNode(node.cloneNode())) patch(was, node);
+    else was.replaceWith(node);
+  });
+}
+
+/**
+ * Sets what is inside, and leaves alone all that stays the same, so that an update can't swallow
+ * a click or a selection. A replaced element hands the focus on by its `data-key` or its link.
+ */
 export function swap(container, ...children) {
-  const fresh = h("div", null, children);
-  const [before, after] = [container, fresh].map((node) => [...node.childNodes]);
-  if (before.length === after.length && before.every((node, i) => node.isEqualNode(after[i]))) {
-    return;
-  }
+  const focused = container.contains(document.activeElement) && document.activeElement;
+  patch(container, h("div", null, children));
   const keyOf = (node) => node.dataset.key ?? node.getAttribute("href");
-  const key = container.contains(document.activeElement) && keyOf(document.activeElement);
-  container.replaceChildren(...after);
-  if (!key) return;
+  if (!focused || focused.isConnected || !keyOf(focused)) return;
   const again = [...container.querySelectorAll("[data-key], [href]")];
-  again.find((node) => keyOf(node) === key)?.focus({ preventScroll: true });
+  again.find((node) => keyOf(node) === keyOf(focused))?.focus({ preventScroll: true });
 }

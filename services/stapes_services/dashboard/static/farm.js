@@ -46,7 +46,7 @@ function row(member, refresh) {
   const none = () => h("span.faint", "–");
   return h(
     "tr",
-    h("td.name", userText(member.name), benches(member)),
+    h("td.name", userText(member.name), member.role === "device" && benches(member)),
     h("td.wraps", badge(member.state), member.reason && h("div.note", userText(member.reason))),
     h("td", member.task ? task(member.task) : none()),
     [member.jobs_done, Math.round(member.jobs_per_hour), member.failures].map((value) =>

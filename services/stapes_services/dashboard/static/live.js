@@ -6,19 +6,19 @@ const LEAST_PAUSE_MS = 1000;
 const REST_PER_WORK = 5; // the pause grows with what a refresh takes
 const QUIET_REFRESH_MS = 10_000; // some things change with no event, such as what is waited for
 
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /**
  * Calls `refresh` after each `wait`, while the tab is in sight, until `signal` aborts.
  * `notice` is told of a failure, and with null of its end.
  */
-export async function keepFresh({ signal, notice, refresh, wait = () => sleep(0) }) {
+export async function keepFresh({ signal, notice, refresh, wait }) {
   let pauseMs = LEAST_PAUSE_MS;
   while (!report) {
     await sleep(pauseMs);
     if (signal.aborted) return;
     if (document.hidden) continue;
-    await wait();
+    await wait?.();
     const startedAt = performance.now();
     try {
       await refresh();

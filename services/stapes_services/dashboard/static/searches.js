@@ -3,7 +3,7 @@
 import { get } from "stapes/api.js";
 import { h, swap, userText } from "stapes/dom.js";
 import { count, figure, originKey, when } from "stapes/figures.js";
-import { keepFresh } from "stapes/live.js";
+import { keepFresh, sleep } from "stapes/live.js";
 import { stageInWords } from "stapes/search/progress.js";
 import { badge, empty, prose, scroller, searchAddress, table } from "stapes/widgets.js";
 
@@ -35,5 +35,5 @@ export async function showSearches(page) {
   await refresh();
   const head = h("header.title", h("h1", "Searches"), start());
   page.show("Searches", head, h("div.card.flush", list), originKey());
-  keepFresh({ ...page, refresh, wait: () => new Promise((resolve) => setTimeout(resolve, 2000)) });
+  keepFresh({ ...page, refresh, wait: () => sleep(2000) });
 }

@@ -59,10 +59,8 @@ export function chooser(label, onChoice) {
   return {
     node: h("label.inline", h("span", label), select),
     offer(options, chosen) {
-      // Changing the options would close the list under a user who has it open.
-      if (document.activeElement === select && select.length > 1) return;
       swap(select, options.map(([value, text]) => h("option", { value }, text)));
-      select.value = chosen;
+      if (select.value !== String(chosen)) select.value = chosen;
     },
   };
 }

@@ -45,10 +45,13 @@ export function mistakeCards({ confusion, wrong }, dataset) {
   const { labels } = dataset;
   const mistaken = confusion.filter(([said, heard]) => said !== heard);
   const [list, summary] = [scroller("Wrong clips"), h("span", { role: "status" })];
+  const cellOf = (clip) => `${clip.label} ${clip.verdict}`;
+  const commonest = wrong.map(cellOf); // they come one from each cell in turn, the fullest first
   let pressed = null;
 
   function showClips(belongs) {
     const clips = wrong.filter((clip) => belongs(clip.label, clip.verdict));
+    clips.sort((a, b) => commonest.indexOf(cellOf(a)) - commonest.indexOf(cellOf(b)));
     const all = total(mistaken.filter(([said, heard]) => belongs(said, heard)));
     const item = (clip) =>
       h(

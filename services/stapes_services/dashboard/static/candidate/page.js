@@ -61,7 +61,7 @@ function speakersCard({ validation, candidate }) {
   const rows = validation?.speakers.map((each) => [each.name, each.accuracy, `${percent(each.accuracy)} of ${count(each.clips)}`]);
   const unknown = ui.empty("No speakers", "They can't be told apart in this data set.");
   const body = !rows ? notKept(candidate, "list of verdicts") : rows.length ? ui.barList("Speakers", rows) : unknown;
-  const note = rows?.length > 0 && `${plural(rows.length, "validation speaker")}, whom it never heard in training. The worst first.`;
+  const note = rows?.length > 0 && `${plural(rows.length, "validation speaker")}, the worst first.`;
   return ui.card("Accuracy for each speaker", { note }, body);
 }
 
@@ -92,7 +92,7 @@ async function draw(page, model, id, detail) {
     const advice = "It holds those of the finalists, the front and the fittest. The dashboard has them all.";
     page.show(`Candidate #${id}`, top, h("div.card", ui.empty("This report does not hold its details", advice)), family, originKey());
   }
-  drawFamily(tree, model, row);
+  drawFamily(tree, model, [row]);
   await curve.draw?.();
 }
 

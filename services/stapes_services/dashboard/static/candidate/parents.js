@@ -1,8 +1,7 @@
 // What a candidate changed in each parent, and what that gained.
 
 import { h } from "stapes/dom.js";
-import { FIGURES, percent } from "stapes/figures.js";
-import { withOrigin } from "stapes/figures.js";
+import { FIGURES, percent, withOrigin } from "stapes/figures.js";
 import { candidateLink, card, empty } from "stapes/widgets.js";
 
 const signed = (value, text) => `${value < 0 ? "−" : "+"}${text(Math.abs(value))}`;
@@ -10,8 +9,8 @@ const signed = (value, text) => `${value < 0 ? "−" : "+"}${text(Math.abs(value
 function gains(child, parent) {
   if (child.val_accuracy == null || parent.val_accuracy == null) return null;
   const points = signed(child.val_accuracy - parent.val_accuracy, (share) => (100 * share).toFixed(1));
-  // Figures of two origins can't be compared.
-  const costs = child.origin && child.group === parent.group ? ["energy_mj", "flash_bytes"] : [];
+  // A finalist costs what its parent does, and may have been measured on another kind of board.
+  const costs = child.origin && parent.origin && !child.finalist ? ["energy_mj", "flash_bytes"] : [];
   const cost = (key) => {
     const text = signed(child[key] / parent[key] - 1, (share) => percent(share, 0));
     return [" · ", withOrigin(text, child.origin[FIGURES[key].source]), ` ${FIGURES[key].name.toLowerCase()}`];

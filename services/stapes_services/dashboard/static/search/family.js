@@ -5,19 +5,21 @@ import { percent } from "stapes/figures.js";
 import { legend } from "stapes/chart.js";
 import { candidateAddress, card, chooser, empty, scroller } from "stapes/widgets.js";
 
-const BOX = { width: 88, height: 26 };
+const BOX = { width: 92, height: 26 };
 const STEP = { x: 122, y: 36 };
+const LEADERS = 7; // the picks, then the most accurate on the front
 const [TOP, EDGE] = [24, 3];
 const [MOST_ANCESTORS, MOST_CHILDREN, MOST_OFFERED] = [300, 8, 30];
 
-/** The nearest ancestors first, and the most accurate children. */
-function relatives({ byId, rows }, focus) {
-  const family = new Set([focus]);
+/** The nearest ancestors first and, of a single candidate, the most accurate children. */
+function relatives({ byId, rows }, foci) {
+  const family = new Set(foci);
   for (const row of family) {
     if (family.size > MOST_ANCESTORS) break;
     for (const parent of row.parents) family.add(byId.get(parent));
   }
-  const children = rows.filter((row) => row.parents.includes(focus.id) && row.val_accuracy != null);
+  const isChild = (row) => foci.length === 1 && row.parents.includes(foci[0].id);
+  const children = rows.filter((row) => isChild(row) && row.val_accuracy != null);
   children.sort((a, b) => b.val_accuracy - a.val_accuracy);
   return {
     members: [...family, ...children.slice(0, MOST_CHILDREN)],
@@ -69,9 +71,9 @@ function box(searchId, row, { x, y }, isFocus) {
   );
 }
 
-/** Draws into a `scroller`, and brings a newly chosen candidate into sight. */
-export function drawFamily(into, model, focus) {
-  const { members, isCut } = relatives(model, focus);
+/** Draws into a `scroller`, and brings the first of newly chosen `foci` into sight. */
+export function drawFamily(into, model, foci) {
+  const { members, isCut } = relatives(model, foci);
   const { places, columns } = arrange(members);
   const links = members.flatMap((row) =>
     row.parents.map((id, i) => places.has(id) && link(places.get(id), places.get(row.id), i > 0)),
@@ -83,15 +85,16 @@ export function drawFamily(into, model, focus) {
     height: Math.max(...[...places.values()].map(({ y }) => y)) + BOX.height + EDGE,
   };
   const inOrder = members.toSorted((a, b) => a.id - b.id);
-  const boxes = inOrder.map((row) => box(model.search.id, row, places.get(row.id), row === focus));
+  const boxes = inOrder.map((row) => box(model.search.id, row, places.get(row.id), foci.includes(row)));
   swap(
     into,
-    svg("svg", { ...size, class: "family" }, columns.map(heading), links, boxes),
+    svg("svg", { ...size, class: "family", role: "group", "aria-label": "Ancestors and children" }, columns.map(heading), links, boxes),
     isCut && h("p.note", `Up to ${MOST_ANCESTORS} ancestors and the ${MOST_CHILDREN} most accurate children are shown.`),
   );
-  if (into.dataset.focus === String(focus.id)) return;
-  into.dataset.focus = focus.id;
-  into.scrollLeft = places.get(focus.id).x + BOX.width + EDGE - into.clientWidth;
+  const chosen = foci.length === 1 ? String(foci[0].id) : "several";
+  if (into.dataset.chosen === chosen) return;
+  into.dataset.chosen = chosen;
+  into.scrollLeft = places.get(foci[0].id).x + BOX.width + EDGE - into.clientWidth;
 }
 
 export const familyKey = () =>
@@ -109,12 +112,13 @@ export function familyCard(state) {
     const front = model.scored.filter((row) => row.on_front || row.picks.length);
     const standing = (row) => 2 * row.picks.includes("recommended") + Boolean(row.picks.length);
     front.sort((a, b) => standing(b) - standing(a) || b.val_accuracy - a.val_accuracy);
-    const focus = model.byId.get(state.family) ?? front[0];
-    if (!focus) return swap(body, empty("No family yet", "It grows from the measured candidates."));
+    if (!front.length) return swap(body, empty("No family yet", "It grows from the measured candidates."));
     const option = (row) => [row.id, `#${row.id} ${row.picks.join(", ") || percent(row.val_accuracy)}`];
-    list.offer([...new Set([...front.slice(0, MOST_OFFERED), focus])].map(option), focus.id);
-    drawFamily(body, model, focus);
+    const one = model.byId.get(state.family);
+    const offered = [...new Set([...front.slice(0, MOST_OFFERED), one].filter(Boolean))];
+    list.offer([[0, "The leaders"], ...offered.map(option)], one?.id ?? 0);
+    drawFamily(body, model, one ? [one] : front.slice(0, LEADERS));
   }
-  const note = "With each one's validation accuracy. Every candidate's page has its own.";
+  const note = "With each one's validation accuracy.";
   return { node: card("Family tree", { note, tools: list.node }, h("div.medium", body), familyKey()), update };
 }

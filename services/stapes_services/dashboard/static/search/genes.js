@@ -58,6 +58,6 @@ export function genesCard(state) {
     );
     swap(body, h("table.genes", h("thead", head), h("tbody", shown.map((each) => row(each, names)))));
   }
-  const note = "Percent of each generation's measured candidates, or of their blocks.";
+  const note = "Percent of the candidates, or of their blocks.";
   return { node: card("Genes", { note, tools: list.node }, body), update };
 }

@@ -58,6 +58,8 @@ function layersOf(model, { x, y, weights }, isOverlay) {
     marks(picks, { marker: "diamond", size: 19, line_color: isOverlay ? "other" : "text", line_width: 1.8 }),
   ];
   if (isOverlay) return layers;
+  const across = model.scored.map((row) => row[x]).sort((a, b) => a - b);
+  const middle = Math.sqrt(across[0] * across.at(-1));
   const leaders = having((row) => weights && row.rank === 1);
   return [
     ...layers,
@@ -67,11 +69,13 @@ function layersOf(model, { x, y, weights }, isOverlay) {
       data: {
         ...place(picks),
         text: picks.map((row) => row.picks.join(", ")),
+        // Towards the middle, so that the edge cuts none off.
+        text_align: picks.map((row) => (row[x] > middle ? "right" : "left")),
+        x_offset: picks.map((row) => (row[x] > middle ? 8 : -8)),
         y_offset: picks.map((_, i) => ((picks.length - i) % 2 ? -19 : 19)),
       },
       style: {
         text_color: "text",
-        text_align: "center",
         text_baseline: "middle",
         text_font_style: "bold",
         background_fill_color: "card",

@@ -42,7 +42,7 @@ function split({ clips, inspection }) {
     const listed = names.slice(0, MOST_NAMES).map((name, i) => [i > 0 && ", ", userText(name)]);
     return h("tr", h("td", sentence(part)), h("td.number", count(size)), h("td.wraps", listed, more(names, MOST_NAMES)));
   };
-  const parts = table(["Part", ">Clips", "Who"], Object.entries(clips).map(row));
+  const parts = table(["Part", ">Clips", inspection ? "Who" : ""], Object.entries(clips).map(row));
   return h("div", h("h3", "Split"), h("p.note", inspection?.split?.reason), scroller("Split", parts));
 }
 
