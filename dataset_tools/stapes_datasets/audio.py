@@ -124,7 +124,7 @@ def at_rate(pcm: Pcm, rate_hz: int) -> Pcm:
     return result
 
 
-def resample(samples: Samples, from_hz: int, to_hz: int) -> Samples:
+def resample(samples: Samples, from_hz: float, to_hz: int) -> Samples:
     """In floats, because soxr dithers integer output at random."""
     return samples if from_hz == to_hz else np.asarray(soxr.resample(samples, from_hz, to_hz))
 

@@ -113,7 +113,7 @@ def walk_folder(root: Path) -> Tree:
         if len(above) > MAX_DEPTH:
             raise StapesError(f"{root} has folders more than {MAX_DEPTH} deep.")
         try:
-            entries = [entry for entry in os.scandir(folder) if not _is_hidden(entry.name)]
+            entries = [entry for entry in os.scandir(folder) if not is_hidden(entry.name)]
         except OSError as error:
             tree.skipped.append(Skipped(path=prefix or ".", reason=str(error.strerror)))
             continue
@@ -148,11 +148,18 @@ def _list_zip(archive: zipfile.ZipFile, source: Path) -> Tree:
             tree.skipped.append(Skipped(path="/".join(parts), reason="it points outside the zip"))
         elif len(parts) > MAX_DEPTH + 1:
             raise StapesError(f"{source} has folders more than {MAX_DEPTH} deep.")
-        elif parts and not path.endswith("/") and not any(map(_is_hidden, parts)):
+        elif parts and not path.endswith("/") and not any(map(is_hidden, parts)):
             tree.files.append(File("/".join(parts), (archive, member)))
     tree.files.sort(key=lambda file: file.name)
     return tree
 
 
-def _is_hidden(name: str) -> bool:
+def is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:  # text too long to be a name
+        return False
+
+
+def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower() in _SYSTEM_NAMES

@@ -75,7 +75,7 @@ class Inspection(Message):
     noise_s: float = Field(description="Background noise, which is stored but not trained on")
     unequal_labels: bool = Field(False, description="See `Dataset.unequal_labels`")
     split: SplitSummary | None = Field(description="None: see `problems`")
-    languages: dict[str, int] = {}
+    languages: dict[str, int] = Field({})
     folds: list[Fold] = Field([], description="Those that came with the set")
     duplicates: list[Duplicate]
     leaks: list[Leak]

@@ -25,8 +25,8 @@ class ClipRecord(Message):
     speaker: str | None = None
     sex: Sex | None = None
     language: str | None = None
-    settings: Settings = {}
-    versions: dict[str, str] = {}
+    settings: Settings = Field({}, description="All that decides how it sounds")
+    versions: dict[str, str] = Field({}, description="Of the engine's package")
 
 
 def is_ours(file: File) -> bool:

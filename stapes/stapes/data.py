@@ -1,12 +1,17 @@
-"""Looking at recordings."""
+"""Making, cutting and looking at recordings."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from stapes_datasets.analysis.results import Analysis
     from stapes_datasets.inspection import Inspection, Task
+    from stapes_datasets.segmenting.cut import Segmentation
+    from stapes_datasets.synthesis.make import EngineName, Synthesis
+    from stapes_datasets.words import WordList
 
 
 def inspect(
@@ -21,3 +26,93 @@ def inspect(
     from stapes_datasets import prepare
 
     return prepare.inspect(Path(data), pattern, split_seed, window_ms, label)
+
+
+def synth(
+    output: Path | str,
+    *,
+    words: WordList | None = None,
+    numbers: WordList | None = None,
+    languages: Sequence[str] = (),
+    engine: EngineName = "espeak",
+    voices: int | None = None,
+    voice_names: Sequence[str] = (),
+    takes: int | None = None,
+    seed: int = 0,
+    rate_hz: int = 44_100,
+    model: str | None = None,
+    concurrency: int | None = None,
+    dry_run: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> Synthesis:
+    """Speaks a set like SpokeN-100, or any `words`. Clips that `output` has are not made again.
+
+    `progress` is given the clips done and their total, from any thread.
+    """
+    from stapes_datasets.synthesis.make import synthesize
+
+    return synthesize(
+        Path(output),
+        words=words,
+        numbers=numbers,
+        languages=languages,
+        engine=engine,
+        voices=voices,
+        voice_names=voice_names,
+        takes=takes,
+        seed=seed,
+        rate_hz=rate_hz,
+        model=model,
+        concurrency=concurrency,
+        dry_run=dry_run,
+        progress=progress,
+    )
+
+
+def segment(
+    recording: Path | str,
+    output: Path | str,
+    words: WordList | None = None,
+    *,
+    marks: Path | str | None = None,
+    tier: str | None = None,
+    speaker: str | None = None,
+    language: str | None = None,
+    threshold: float = 0.05,
+    pause_s: float | None = None,
+) -> Segmentation:
+    """Cuts a recording of `words` into clips: at its pauses, or by a TextGrid or Audacity labels.
+
+    Raises `StapesError`, and writes no clip, if the segments don't match the words.
+    """
+    from stapes_datasets.segmenting import cut
+
+    return cut.segment(
+        Path(recording),
+        Path(output),
+        words,
+        marks=Path(marks) if marks else None,
+        tier=tier,
+        speaker=speaker,
+        language=language,
+        threshold=threshold,
+        pause_s=pause_s,
+    )
+
+
+def analyze(
+    data: Path | str,
+    output: Path | str = "analysis.html",
+    *,
+    pattern: str | None = None,
+    label: Task | None = None,
+    seed: int = 0,
+    progress: Callable[[int, int], None] | None = None,
+) -> Analysis:
+    """Writes one HTML page: lengths, F0, a UMAP of the clips, and what to fix."""
+    from stapes_datasets.extras import require
+
+    require("analyze", "librosa", "numba", "umap")
+    from stapes_datasets.analysis import study
+
+    return study.analyze(Path(data), Path(output), pattern, label, seed, progress)

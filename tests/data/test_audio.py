@@ -1,5 +1,7 @@
 import struct
+from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 
@@ -109,11 +111,27 @@ def test_nan_is_refused(tmp_path):
         load_audio(write_encoded(tmp_path / "a.wav", samples, 16_000, "pcm_f32le"))
 
 
-def test_a_playlist_is_not_followed(tmp_path):
-    write_wav(tmp_path / "other.wav", word("a"))
-    (tmp_path / "a.wav").write_text("ffconcat version 1.0\nfile other.wav\n")
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.wav", "ffconcat version 1.0\nfile other.aac\n"),
+        ("a.m3u8", "#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\nother.aac\n#EXT-X-ENDLIST\n"),
+    ],
+)
+def test_a_playlist_is_not_followed(tmp_path, monkeypatch, name, text):
+    monkeypatch.chdir(tmp_path)
+    write_encoded(tmp_path / "other.aac", word("a"), 16_000, "aac")
+    (tmp_path / name).write_text(text)
+    with av.open(name) as unguarded:
+        assert next(unguarded.decode(audio=0)).samples
     with pytest.raises(StapesError, match="not audio"):
-        load_audio(tmp_path / "a.wav")
+        load_audio(tmp_path / name)
+
+
+def test_a_name_is_never_taken_for_a_protocol(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_wav(tmp_path / "other.wav", word("a", 0.5))
+    assert len(load_audio(write_wav(Path("concat:other.wav"), word("b", 0.25))).pcm) == 4_000
 
 
 def test_an_overlong_file_is_refused(tmp_path, monkeypatch):

@@ -404,6 +404,40 @@ def test_speech_commands_lists_and_noise(tmp_path):
     assert not listing.skipped
 
 
+@pytest.mark.parametrize(
+    ("template", "labels", "speakers", "pattern"),
+    [
+        ("{speaker}{label}{take}.wav", ("Yes", "No"), ("Alice", "Bob", "MaryAnn"), None),
+        ("{speaker}{label}_{take}.wav", ("Yes", "No"), ("Tendai", "Bjarke"), None),
+        ("{label}{speaker}{take}.wav", WORDS, ("Alice", "Émile", "Bob"), None),
+        ("{speaker}{label}{take}.wav", WORDS, PEOPLE, None),
+        ("{label}/{speaker}{label}{take}.wav", ("Lumos", "Nox"), ("Tendai", "Bjarke"), None),
+        (
+            "{speaker}{label}{take}",
+            ("Lumos", "Nox"),
+            ("Tendai", "Bjarke"),
+            "{speaker}{label}{take}",
+        ),
+    ],
+)
+def test_names_with_nothing_between_their_fields(tmp_path, template, labels, speakers, pattern):
+    expected = names(template.removesuffix(".wav") + ".wav", labels, speakers)
+    assert_groups(read(touch_set(tmp_path, expected), pattern), expected)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ("TurnOn", "TurnOff", "LightsOn", "LightsOff"),
+        ("KitchenOn", "KitchenOff", "GarageOn", "GarageOff"),
+        ("HeyAlice", "HeyBob"),
+    ],
+)
+def test_a_label_of_two_words_stays_whole(tmp_path, labels):
+    listing = read(touch_set(tmp_path, names("{label}{count}.wav", labels)))
+    assert {entry.label for entry in listing.entries} == set(labels)
+
+
 def test_spoken_100(tmp_path):
     expected = {}
     for language in ("english", "mandarin"):

@@ -161,7 +161,7 @@ def _choose_task(listing: Listing, known: set[str], task: Task | None) -> None:
         listing.skipped += [Skipped(path=path, reason="it has no language") for path in unknown]
         listing.entries = [entry for entry in entries if entry.language]
         for entry in listing.entries:
-            entry.label = entry.language or ""
+            entry.word, entry.label = entry.label, entry.language or ""
         listing.layout += ", with the language as the label"
     elif task == "number":
         if words := {entry.label for entry in entries if not entry.label.isdecimal()}:

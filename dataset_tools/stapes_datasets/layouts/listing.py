@@ -14,6 +14,8 @@ class Entry:
     """Or source recording."""
     part: PartName | None = None
     language: str | None = None
+    word: str | None = None
+    """The label that it had, if the language has taken its place."""
 
 
 @dataclass

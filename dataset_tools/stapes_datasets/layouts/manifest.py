@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from stapes_core.errors import StapesError
-from stapes_datasets.files import AUDIO_SUFFIXES, File, Tree, walk_folder
+from stapes_datasets.files import AUDIO_SUFFIXES, File, Tree, is_file, walk_folder
 from stapes_datasets.inspection import PartName, Skipped, SpeakerKind
 from stapes_datasets.layouts.fields import Column
 from stapes_datasets.layouts.listing import Entry, Listing, Speakers
@@ -144,7 +143,7 @@ class _Finder:
         beside = posixpath.normpath(posixpath.join(*manifest.folders, path))
         if file := self._listed.get(beside):
             return file
-        if self.tree.folder and _is_file(location := self.tree.folder / beside):
+        if self.tree.folder and is_file(location := self.tree.folder / beside):
             return File(beside, str(location))
         wanted = _comparable(path)
         scored = [
@@ -185,13 +184,6 @@ class _Finder:
                 for ending in {tuple(parts[-1:]), tuple(parts[-2:])}:
                     index[ending].append(file)
         return index
-
-
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:  # a cell too long to be a name
-        return False
 
 
 def _comparable(path: str) -> list[str]:

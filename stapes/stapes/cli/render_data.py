@@ -10,7 +10,10 @@ from rich.console import Group, RenderableType
 from stapes.cli.text import facts, percent, plain, some, table
 
 if TYPE_CHECKING:
+    from stapes_datasets.analysis.results import Analysis
     from stapes_datasets.inspection import Inspection, Skipped
+    from stapes_datasets.segmenting.cut import Segmentation
+    from stapes_datasets.synthesis.make import Synthesis
     from stapes_firmware.bundle import Evaluation, Prediction
 
 BRIEF_ITEMS = 8
@@ -56,6 +59,43 @@ def inspection(found: Inspection, in_full: bool) -> RenderableType:
     rows += [("Note", caveat) for caveat in found.caveats]
     rows += [("Problem", problem) for problem in found.problems]
     return facts(rows)
+
+
+def synthesis(made: Synthesis) -> RenderableType:
+    state = f"{made.made:,} made now"
+    if made.missing:
+        state = f"{made.missing:,} to make, from {made.characters:,} characters"
+    rows = [
+        ("Folder", made.folder),
+        ("Clips", f"{made.clips:,} by {made.engine}; {state}"),
+        ("Labels", _counted(made.labels, BRIEF_ITEMS)),
+        ("Speakers", _counted(made.speakers, BRIEF_ITEMS)),
+        ("Languages", _counted(made.languages, BRIEF_ITEMS)),
+    ]
+    if made.folds:
+        rows.append(("Folds", str(made.folds)))
+    return facts([*rows, *(("Note", note) for note in made.notes)])
+
+
+def segmentation(cut: Segmentation) -> RenderableType:
+    rows = table("Label", "File", "Start, s", "End, s", left=2)
+    for item in cut.segments:
+        rows.add_row(
+            plain(item.label), plain(item.path), f"{item.start_s:.2f}", f"{item.end_s:.2f}"
+        )
+    total = ("Clips", f"{len(cut.segments):,} in {cut.folder}, cut by {cut.method}")
+    return Group(rows, "", facts([total, *(("Note", note) for note in cut.notes)]))
+
+
+def analysis(found: Analysis) -> RenderableType:
+    rows = [("Data", f"{found.name}: {found.clips:,} clips, {len(found.labels)} labels")]
+    for kind, findings in found.by_kind().items():
+        rows += [(kind.capitalize(), str(finding)) for finding in findings[:BRIEF_ITEMS]]
+        if len(findings) > BRIEF_ITEMS:
+            rows.append((kind.capitalize(), f"and {len(findings) - BRIEF_ITEMS:,} more"))
+    if not found.findings:
+        rows.append(("To fix", "Nothing was found."))
+    return facts([*rows, *(("Note", note) for note in found.notes), ("Report", found.report)])
 
 
 def predictions(results: Sequence[Prediction]) -> RenderableType:

@@ -1,0 +1,1 @@
+"""Sets of synthetic speech, by eSpeak NG, Piper or ElevenLabs."""
