@@ -2,10 +2,12 @@
 
 The genomes are a seeded sample of the search space and the features are synthetic, so this needs
 no recordings and no compiler. Starting the processes and importing the backend are not timed.
+With `STAPES_GPU=1` the processes share the first GPU.
 """
 
 import argparse
 import multiprocessing
+import os
 import time
 from random import Random
 from statistics import mean
@@ -17,6 +19,7 @@ from stapes_core.genome import Genome
 from stapes_core.layers import unfold
 from stapes_core.recipe import Recipe
 from stapes_core.space import SearchSpace
+from stapes_workers.gpus import find_gpus, job_environment
 
 TRAIN_CLIPS = 3200
 VALIDATION_CLIPS = 800
@@ -55,6 +58,8 @@ def main() -> None:
     parser.add_argument("--long", type=int, default=12, help="candidates, the finalists' recipe")
     arguments = parser.parse_args()
 
+    if os.environ.get("STAPES_GPU") == "1":
+        os.environ.update(job_environment(find_gpus()[0]))
     context = multiprocessing.get_context("spawn")
     ready = context.Semaphore(0)
     with context.Pool(arguments.processes, warm_up, (ready,)) as pool:

@@ -113,10 +113,10 @@ class Runner(threading.Thread):
             lease = self._persist(lambda: self._client.claim(self._amend(self._claim)))
             self._note_contact()
             if lease is None:
+                self._pause()
                 if not process.alive:  # a broken machine shows now, and no job pays for the death
                     process.outcome(RETRY_AFTER_S)
                     return
-                self._pause()
                 continue
             try:
                 self._do(lease, process)
@@ -126,6 +126,11 @@ class Runner(threading.Thread):
                 with suppress(StapesError):
                     self._client.release(lease)
                 raise
+            except StapesError as error:  # a damaged file or a refused result stops only its job
+                log.warning("%s lost job %d. %s", self.name, lease.job_id, error)
+                with suppress(StapesError):
+                    failure = Failure(type=FailureKind.WORKER_LOST, message=str(error))
+                    self._client.complete(lease, failure)
             finally:
                 if self._cache:
                     self._cache.clear(self._blobs)
@@ -200,7 +205,7 @@ class Runner(threading.Thread):
             except UnreachableError as error:
                 self._raise_if_stopping()
                 if not warned:
-                    log.warning("%s Trying again until it answers.", error)
+                    log.warning("%s. Trying again until it answers.", str(error).rstrip("."))
                 warned = True
                 time.sleep(RETRY_AFTER_S)
 

@@ -20,5 +20,5 @@ def broker(tmp_path):
 @pytest.fixture(scope="session")
 def few_recordings(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data") / "numbers"
-    synthesize_numbers(folder, range(3), voices=18, takes=1)
+    synthesize_numbers(folder, range(4), voices=18, takes=2)
     return folder

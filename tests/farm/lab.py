@@ -84,9 +84,9 @@ def stapes(*arguments, **constants):
 ONLY_CELERY_WAKES = {"stapes_workers.celery_worker.CHECK_IN_EVERY_S": 10**6}
 
 
-def wait_for(condition):
+def wait_for(condition, every_s=0.1):
     deadline = time.monotonic() + DEADLINE_S
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.1)
+        time.sleep(every_s)
     return result

@@ -206,3 +206,34 @@ def test_each_job_process_is_pinned_to_one_gpu_and_shares_its_memory(lab, hub):
     assert sorted(each["CUDA_VISIBLE_DEVICES"] for each in given) == ["0", "0", "2", "2"]
     assert {each["TF_FORCE_GPU_ALLOW_GROWTH"] for each in given} == {"true"}
     assert "4 slot(s) on 2 GPU(s)" in lab.output("w")
+
+
+def test_a_worker_outlasts_a_deleted_search_and_a_damaged_file(lab, hub):
+    worker = hub.start_worker(None, "--slots", 1, STAPES_CACHE_LIMIT_GB="0")
+    search_id = pretend.start(hub.controller)
+    wait_for(lambda: lab.is_held_up(worker))
+    (job_process,) = worker.children()
+    hub.controller.cancel(search_id)
+    hub.controller.delete(search_id)
+    wait_for(lambda: not job_process.is_running())
+
+    lab.permit_all()
+    hub.http.post("/members/w-1/drain").raise_for_status()
+    search_id = pretend.start(hub.controller)
+    with hub.controller.read(search_id) as search:
+        audio = hub.controller.blobs.path(search.jobs()[0].spec["train"]["audio"])
+    sound = audio.read_bytes()
+    audio.write_bytes(b"rotten")
+    hub.http.post("/members/w-1/restore").raise_for_status()
+    wait_for(lambda: hub.jobs(search_id)[0][0] == "failed")
+    assert "SHA-256" in lab.output("w")
+    audio.write_bytes(sound)
+    hub.train_a_generation()
+    assert worker.poll() is None
+
+
+@pytest.mark.parametrize("name", ["STAPES_CACHE_LIMIT_GB", "STAPES_GPU", "STAPES_LOG_FORMAT"])
+def test_a_wrong_setting_is_named(monkeypatch, name):
+    monkeypatch.setenv(name, "plenty")
+    with pytest.raises(StapesError, match=name):
+        Settings.load()

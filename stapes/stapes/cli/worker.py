@@ -1,6 +1,7 @@
 """`stapes worker`."""
 
 import logging
+import re
 from contextlib import suppress
 from typing import Annotated
 
@@ -31,6 +32,8 @@ def worker(
     from stapes_core.settings import DEFAULT_URL, Settings
     from stapes_workers.runners import HANDLER, plan_slots, working
 
+    if name is not None and not re.fullmatch(r"[\w.@-]{1,100}", name):
+        raise typer.BadParameter("takes up to 100 letters, digits and ._@-", param_hint="--name")
     settings = Settings.load(common.home, common.url or Settings.load().url or DEFAULT_URL)
     logs.configure(json=settings.log_format == "json")
     plan = plan_slots(settings, slots)
