@@ -9,6 +9,7 @@ but the jobs, which sleep. It needs the `test` extra and about 6 GB of memory.
 """
 
 import argparse
+import json
 import os
 import secrets
 import sys
@@ -24,10 +25,9 @@ from random import Random
 import httpx
 import numpy as np
 import psutil
-from farm_sleepers import made_up_figures, made_up_training
-from sqlalchemy import insert, text
+from farm_sleepers import made_up_accuracy, made_up_figures, made_up_training
+from sqlalchemy import text
 
-from stapes_core.build import Build
 from stapes_core.config import SearchConfig
 from stapes_core.dataset import Dataset, Part
 from stapes_core.settings import Settings
@@ -35,7 +35,7 @@ from stapes_services.controller import Controller
 from stapes_services.search.proposals import space_of
 from stapes_services.search.records import Records
 from stapes_services.search.summary import close_step
-from stapes_services.store.tables import CandidateRow, SearchRow
+from stapes_services.store.tables import SearchRow
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from servers import Postgres, Redis, free_port
@@ -45,6 +45,10 @@ DEFAULT_SEARCH_CANDIDATES = 1500
 OPEN_GENERATION = 1000
 READ_EVERY_S = 0.25
 IDLE_READS = 100
+STORED_COLUMNS = (
+    "search_id, id, generation, finalist, state, fingerprint, val_accuracy, flash_bytes, "
+    "energy_mj, latency_ms, parents, build, genome, training, measurement"
+)
 
 
 def add_dataset(controller: Controller) -> Dataset:
@@ -66,28 +70,18 @@ def add_dataset(controller: Controller) -> Dataset:
     return dataset
 
 
-def store_search(controller: Controller, dataset: Dataset, candidates: int) -> str:
+def store_search(controller: Controller, dataset: Dataset, candidates: int, seed: int) -> str:
     """A search that was cancelled with its last generation measured, but not yet closed."""
-    search_id, rng, space = secrets.token_hex(4), Random(candidates), space_of(dataset)
-    genomes = [space.sample(rng).model_dump(mode="json") for _ in range(20)]
+    search_id, rng, space = secrets.token_hex(4), Random(seed), space_of(dataset)
+    genomes = [space.sample(rng).model_dump_json() for _ in range(5)]
+    training = made_up_training(rng, "0" * 64, "0" * 64).model_dump_json()
 
-    def row(number: int) -> dict[str, object]:
-        model = rng.randbytes(32).hex()
-        trained, figures = made_up_training(rng, model, model), made_up_figures(rng, model, Build())
-        return {
-            "search_id": search_id,
-            "id": number,
-            "generation": 1 + (number - 1) // OPEN_GENERATION,
-            "state": "measured",
-            "fingerprint": model,
-            "val_accuracy": trained.val_accuracy,
-            "parents": [],
-            "genome": rng.choice(genomes),
-            "build": {},
-            "training": trained.model_dump(),
-            "measurement": figures.model_dump(),
-            **figures.model_dump(include={"flash_bytes", "energy_mj", "latency_ms"}),
-        }
+    def row(number: int) -> tuple[object, ...]:
+        size, generation = rng.random(), 1 + (number - 1) // OPEN_GENERATION
+        accuracy, figures = made_up_accuracy(rng, size), made_up_figures(rng, size)
+        ranked = accuracy, figures["flash_bytes"], figures["energy_mj"], figures["latency_ms"]
+        documents = "[]", "{}", rng.choice(genomes), training, json.dumps(figures)
+        return search_id, number, generation, False, "measured", number, *ranked, *documents
 
     fitness = {"alpha": 0.6, "beta": 0.2, "gamma": 0.2, "r_min_bytes": 8000, "e_min_mj": 0.03}
     with controller.database.writing() as session:
@@ -98,7 +92,10 @@ def store_search(controller: Controller, dataset: Dataset, candidates: int) -> s
         for first in range(1, candidates + 1, OPEN_GENERATION):
             close_step(search)
             numbers = range(first, min(first + OPEN_GENERATION, candidates + 1))
-            session.execute(insert(CandidateRow), list(map(row, numbers)))
+            cursor = session.connection().connection.cursor()
+            with cursor.copy(f"COPY candidates ({STORED_COLUMNS}) FROM STDIN") as copy:
+                for number in numbers:
+                    copy.write_row(row(number))
     return search_id
 
 
@@ -107,9 +104,9 @@ def fill(settings: Settings, candidates: int) -> tuple[str, dict[str, list[str]]
     controller, each = Controller(settings), DEFAULT_SEARCH_CANDIDATES
     dataset, count = add_dataset(controller), -(-candidates // each)
     stored = {
-        f"one search of {candidates:,}": [store_search(controller, dataset, candidates)],
+        f"one search of {candidates:,}": [store_search(controller, dataset, candidates, 0)],
         f"{count} searches of {each:,}": [
-            store_search(controller, dataset, each) for _ in range(count)
+            store_search(controller, dataset, each, seed) for seed in range(count)
         ],
     }
     with controller.database.writing() as session:

@@ -12,7 +12,6 @@ from random import Random
 
 from stapes_core.chip import NRF52840
 from stapes_core.farm import Bench
-from stapes_core.figures import Measurement, Origin
 from stapes_core.jobs import CurvePoint, Measured, Probe, Scored, Tally, Trained
 from stapes_core.settings import Settings
 
@@ -21,29 +20,31 @@ CURVE = [CurvePoint(step=20 * n, loss=log(10) / n) for n in range(1, 33)]
 SPREAD = {"worker": 0.4, "device": 0.2}  # job times are uniform within this share of their mean
 
 
-def made_up_training(rng: Random, model: str, clips: str) -> Trained:
+def made_up_accuracy(rng: Random, size: float) -> float:
     """Larger networks tend to be more accurate, as in a real search, so the front is long."""
-    accuracy = 0.4 + 0.5 * _size(model) + rng.gauss(0, 0.02)
+    return round(min(0.4 + 0.5 * size + rng.gauss(0, 0.02), 1), 3)
+
+
+def made_up_training(rng: Random, model: str, clips: str) -> Trained:
     return Trained(
         model=model,
-        val_accuracy=round(min(accuracy, 1), 3),
+        val_accuracy=made_up_accuracy(rng, _size(model)),
         float_val_accuracy=0.5,
         probe=Probe(clips=clips, logits=[[0] * 10] * 2),
         curve=CURVE,
     )
 
 
-def made_up_figures(rng: Random, model: str, build: object) -> Measurement:
-    cycles = round(2e5 * 50 ** _size(model) * rng.lognormvariate(0, 0.3))
-    return Measurement(
-        cycles=cycles,
-        flash_bytes=round(8000 * 20 ** _size(model) * rng.lognormvariate(0, 0.2)),
-        ram_bytes=20_000,
-        latency_ms=NRF52840.latency_ms(cycles),
-        energy_mj=NRF52840.modelled_energy_mj(cycles),
-        origin=Origin(latency="modelled", energy="modelled"),
-        build=build,
-    )
+def made_up_figures(rng: Random, size: float) -> dict[str, object]:
+    cycles = round(2e5 * 50**size * rng.lognormvariate(0, 0.3))
+    return {
+        "cycles": cycles,
+        "flash_bytes": round(8000 * 20**size * rng.lognormvariate(0, 0.2)),
+        "ram_bytes": 20_000,
+        "latency_ms": NRF52840.latency_ms(cycles),
+        "energy_mj": NRF52840.modelled_energy_mj(cycles),
+        "origin": {"latency": "modelled", "energy": "modelled"},
+    }
 
 
 def _size(model: str) -> float:
@@ -53,7 +54,8 @@ def _size(model: str) -> float:
 class Sleeper:
     def __init__(self, home: Path) -> None:
         self.blobs = Settings.load(home).blobs
-        self.diary = Path(os.environ["SLEEP_DIARIES"], str(os.getpid())).open("a", buffering=1)  # noqa: SIM115
+        diary = Path(os.environ["SLEEP_DIARIES"], str(os.getpid()))
+        self.diary = diary.open("a", buffering=1)
 
     def __call__(self, job):
         rng, started_s = Random(job.model_dump_json()), time.time()
@@ -65,7 +67,9 @@ class Sleeper:
             model, clips = self.blobs.add(rng.randbytes(MODEL_BYTES)), self.blobs.add(bytes(64_000))
             return made_up_training(rng, model, clips)
         if job.kind == "measure":
-            return Measured(measurement=made_up_figures(rng, job.model, job.build))
+            return Measured(
+                measurement=made_up_figures(rng, _size(job.model)) | {"build": job.build}
+            )
         return Scored(tallies=[Tally(group="a", label=0, correct=1, clips=job.part.clips)])
 
 

@@ -1,5 +1,6 @@
 """Everything that happens without a request: adopting searches, expiring leases, taking steps."""
 
+import gc
 import logging
 import sys
 import threading
@@ -50,6 +51,8 @@ class Driver:
 
     def start(self) -> None:
         sys.setswitchinterval(min(sys.getswitchinterval(), SWITCH_THREADS_AFTER_S))
+        if self._adopt_all and not gc.get_freeze_count():
+            gc.freeze()  # or each full collection walks every module, and stalls all requests
         self._thread.start()
 
     def stop(self) -> None:

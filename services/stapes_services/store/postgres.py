@@ -5,6 +5,7 @@ import logging
 import time
 from typing import Any
 
+from pydantic_core import from_json
 from sqlalchemy import URL, BigInteger, ColumnElement, Engine, create_engine, event, literal
 
 from stapes_core.errors import StapesError
@@ -42,6 +43,7 @@ def connect(address: URL, patience_s: float) -> Engine:
             pool_pre_ping=True,
             pool_use_lifo=True,
             hide_parameters=True,
+            json_deserializer=from_json,
         )
     except ImportError:
         raise StapesError("Postgres needs an extra: pip install 'stapes[farm]'") from None
