@@ -129,6 +129,10 @@ class Client:
             names = [name for name in archive.namelist() if not name.endswith("/")]
             return {name: archive.read(name) for name in names}
 
+    def report(self, search_id: str, clips: bool) -> bytes:
+        path = f"/dashboard{_search_path(search_id)}/report"
+        return self._call("GET", path, params={"clips": clips}).content
+
     def claim(self, claim: Claim) -> Lease | None:
         answer = self._call("POST", "/jobs/claim", claim).json()
         return answer and Lease(**answer)

@@ -6,14 +6,16 @@ print(stapes.predict(bundle, "clip.wav")[0].label)
 """
 
 from stapes.bundles import evaluate, predict
-from stapes.data import inspect
+from stapes.data import analyze, inspect, segment, synth
 from stapes.models import compile_model, profile
+from stapes.report import report
 from stapes.searches import cancel, candidates, delete, export, list_searches, resume, search, show
 from stapes.tokens import create_token, list_tokens, revoke_token
 from stapes_core.errors import StapesError
 
 __all__ = [
     "StapesError",
+    "analyze",
     "cancel",
     "candidates",
     "compile_model",
@@ -26,8 +28,11 @@ __all__ = [
     "list_tokens",
     "predict",
     "profile",
+    "report",
     "resume",
     "revoke_token",
     "search",
+    "segment",
     "show",
+    "synth",
 ]

@@ -11,6 +11,7 @@ from pydantic import Field, ValidationError
 
 from stapes_core.config import SearchConfig
 from stapes_core.errors import StapesError, describe_invalid
+from stapes_datasets.inspection import Task
 
 MOST_CONFIG_BYTES = 1_000_000
 
@@ -21,6 +22,7 @@ class SearchOptions(SearchConfig):
     pattern: str | None = None
     split_seed: int = Field(0, ge=0)
     window_ms: int | None = None
+    label: Task | None = None
     workers: int | None = Field(None, ge=1, le=1024)
 
 

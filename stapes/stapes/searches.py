@@ -55,7 +55,7 @@ def search(
         with scratch as folder:
             blobs = BlobStore(Path(folder))
             dataset, found = prepare(
-                Path(data), blobs, chosen.pattern, chosen.split_seed, chosen.window_ms
+                Path(data), blobs, chosen.pattern, chosen.split_seed, chosen.window_ms, chosen.label
             )
             if on_data:
                 on_data(found)

@@ -1,6 +1,8 @@
 import hashlib
 import re
+import sys
 
+import httpx
 import pytest
 
 import stapes
@@ -141,6 +143,31 @@ def test_a_worker_s_token_in_the_environment_does_not_become_a_user_s(open_api, 
     issued = stapes.create_token("gpu", "worker", home=tmp_path / "home")
     with pytest.raises(StapesError, match="holds the worker token 'gpu'"):
         open_api(token=issued.token)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has 127.0.0.2")
+def test_a_stored_user_s_token_allows_another_address(open_api, tmp_path):
+    token = stapes.create_token("ann", "user", home=tmp_path / "home").token
+    api = open_api(host="127.0.0.2")
+    assert api.call(token, "GET", "/searches").json() == []
+    assert api.http.get("/searches", headers={"Host": "localhost"}).status_code == 401
+
+
+def test_a_private_controller_prints_an_address_with_its_own_token(clips, tmp_path, monkeypatch):
+    stored = stapes.create_token("ann", "user", home=tmp_path).token
+    monkeypatch.setenv("STAPES_TOKEN", stored)
+
+    def visit(address):
+        assert stored not in address
+        url = httpx.URL(address)
+        with httpx.Client(trust_env=False, follow_redirects=True, timeout=120) as browser:
+            assert browser.get(url.join(url.fragment)).status_code == 401
+            assert "<html" in browser.get(url).text
+            assert browser.get(url.join(url.fragment)).json()["config"]["boards"] == "emulated"
+        raise StapesError("seen")
+
+    with pytest.raises(StapesError, match="seen"):
+        stapes.search(clips, home=tmp_path, boards="emulated", on_dashboard=visit)
 
 
 FOREIGN = [

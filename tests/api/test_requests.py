@@ -36,6 +36,7 @@ BAD_REQUESTS = [
     ("POST", "/searches", {"content": b" " * 17_000_000}, 413, "16,000,000 bytes"),
     ("POST", "/session", {"json": {"token": "x" * 5000}}, 413, "4,000 bytes"),
     ("GET", f"/datasets/{'0' * 64}", {}, 404, "no dataset"),
+    ("POST", "/datasets", {"json": {"file": "/etc"}}, 422, "file"),
     ("POST", "/jobs/7/renew", {"json": {"token": "x"}}, 404, "no job"),
     ("PUT", f"/blobs/{'0' * 64}", {"content": b"other"}, 422, "SHA-256"),
     ("GET", "/blobs/stapes.db", {}, 422, "digest"),

@@ -89,10 +89,11 @@ def test_a_zip_that_unpacks_out_of_all_measure_is_refused(tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize(
-    ("limit", "told"), [("DECODING_S", "takes over"), ("MOST_MEMORY_BYTES", "too much memory")]
+    ("module", "limit", "told"),
+    [(unpacking, "DECODING_S", "takes over"), (uploads, "MOST_MEMORY_BYTES", "too much memory")],
 )
-def test_an_upload_that_never_ends_is_stopped(api, tmp_path, monkeypatch, limit, told):
-    monkeypatch.setattr(uploads, limit, 2)
+def test_an_upload_that_never_ends_is_stopped(api, tmp_path, monkeypatch, module, limit, told):
+    monkeypatch.setattr(module, limit, 2)
     with zipfile.ZipFile(archive := tmp_path / "a.zip", "w") as packed:
         packed.writestr(f"{'a_' * 200}.wav", "")
     response = upload(api, archive, pattern="{label}" + "_*" * 9 + "!")

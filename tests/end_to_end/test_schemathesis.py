@@ -74,7 +74,7 @@ def copy_rows(source, target):
 
 
 def test_schemathesis_finds_nothing(api, finished, tmp_path, caplog):
-    caplog.set_level("INFO", "stapes_services.requests")
+    caplog.set_level("DEBUG", "stapes_services.requests")
     pick, search = finished["picks"]["recommended"], finished["id"]
     real = {"dataset": finished["dataset"]["id"], "model": pick["model"], "candidate": pick["id"]}
     options = ["--header", f"Authorization: Bearer {TOKENS['user']}", "--checks", ",".join(CHECKS)]

@@ -92,7 +92,7 @@ async def claims_own_role(request: Request) -> None:
     caller: Caller = request.state.caller
     try:
         role = (await request.json())["role"]
-    except (ValueError, TypeError, KeyError):
+    except (ValueError, TypeError, KeyError, RecursionError):
         return  # nor is it a claim, as validation will say
     if role != JOB_ROLES[caller.role]:
         raise AccessError(f"{_describe(caller)} It can't claim another role's jobs.")

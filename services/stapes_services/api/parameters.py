@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import Depends, Path, Query, Request, Response
+from fastapi import Depends, Path, Query, Request, Response, params
 from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
@@ -74,13 +74,13 @@ async def _page(
 
 async def whole_characters(request: Request) -> None:
     """JSON can spell half a character, which could be stored but never sent back."""
-    is_json = "json" in request.headers.get("content-type", "").lower()
-    if is_json and getattr(request.scope["route"], "body_field", None):
+    field = request.scope["route"].body_field
+    if field and not isinstance(field.field_info, params.Form):
         body = await request.body()
         try:
             if re.search(rb"\\u[dD]|\xed|\0", body):
                 json.dumps(json.loads(body), ensure_ascii=False).encode()
-        except ValueError:
+        except (ValueError, RecursionError):
             raise StapesError("The body is not JSON in valid Unicode.") from None
 
 

@@ -3,6 +3,7 @@
 What it reads is a stranger's, so it must not be able to crash, stall or swamp the controller.
 """
 
+import faulthandler
 import sys
 import zipfile
 from contextlib import suppress
@@ -14,13 +15,14 @@ from stapes_core.blobs import BlobStore
 from stapes_core.dataset import Dataset
 from stapes_core.errors import StapesError
 from stapes_core.message import Message
-from stapes_datasets.inspection import Inspection
+from stapes_datasets.inspection import Inspection, Task
 
 ARCHIVE, OPTIONS, RESULT, FILES = "upload.zip", "options.json", "result.json", "files"
 
 # Speech packs 2 to 1, and words padded with digital silence perhaps 20 to 1.
 MOST_PACKING_RATIO = 100
 ALWAYS_UNPACKED_BYTES = 200_000_000
+DECODING_S, DECODING_S_PER_MB = 300.0, 10
 
 
 class Reading(Message):
@@ -29,11 +31,16 @@ class Reading(Message):
     pattern: str | None = Field(None, max_length=1000, examples=["{label}/{speaker}_*"])
     split_seed: int = Field(0, ge=0, lt=2**63)
     window_ms: int | None = None
+    label: Task | None = None
 
 
 class Unpacked(Message):
     found: tuple[Dataset, Inspection] | None = None
     refusal: str = ""
+
+
+def time_limit_s(folder: Path) -> float:
+    return DECODING_S + DECODING_S_PER_MB * (folder / ARCHIVE).stat().st_size / 1e6
 
 
 def unpack(folder: Path) -> Unpacked:
@@ -44,7 +51,7 @@ def unpack(folder: Path) -> Unpacked:
     try:
         _refuse_bomb(archive)
         blobs = BlobStore(folder / FILES)
-        return Unpacked(found=prepare(archive, blobs, how.pattern, how.split_seed, how.window_ms))
+        return Unpacked(found=prepare(archive, blobs, **dict(how)))
     except StapesError as error:
         return Unpacked(refusal=str(error).replace(str(archive), "The upload"))
 
@@ -59,6 +66,8 @@ def _refuse_bomb(archive: Path) -> None:
 
 if __name__ == "__main__":
     scratch = Path(sys.argv[1])
+    # In case the controller is killed. This timer needs no GIL, which a pattern can hold for ever.
+    faulthandler.dump_traceback_later(2 * time_limit_s(scratch), exit=True)
     try:
         (scratch / RESULT).write_text(unpack(scratch).model_dump_json(), "utf-8")
     except OSError as failure:

@@ -24,7 +24,6 @@ from stapes_services.api.disk import FREE_AFTER_UPLOAD_BYTES, Disk
 
 MOST_DECODING_AT_ONCE = 2
 MOST_MEMORY_BYTES = 8_000_000_000
-DECODING_S, DECODING_S_PER_MB = 300.0, 10
 CHECK_EVERY_S = 0.05
 
 
@@ -50,8 +49,7 @@ def _copy(file: IO[bytes], archive: Path, disk: Disk) -> None:
 
 
 async def _supervise(request: Request, folder: Path, disk: Disk) -> None:
-    size_mb = (folder / unpacking.ARCHIVE).stat().st_size / 1e6
-    most_s = DECODING_S + DECODING_S_PER_MB * size_mb
+    most_s = unpacking.time_limit_s(folder)
     deadline = time.monotonic() + most_s
     command = [sys.executable, "-P", "-m", unpacking.__name__, str(folder)]
     async with await anyio.open_process(command, stdout=None, stderr=None) as process:

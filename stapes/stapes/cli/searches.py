@@ -9,7 +9,7 @@ import typer
 import stapes
 from stapes.cli import render_data, render_search
 from stapes.cli.app import Common, command, stderr
-from stapes.cli.data import Data, Pattern, SplitSeed, WindowMs
+from stapes.cli.data import Data, Label, Pattern, SplitSeed, WindowMs
 from stapes.cli.progress import Progress
 
 if TYPE_CHECKING:
@@ -60,6 +60,7 @@ def search(
     generations: Annotated[int | None, typer.Option(help="Default: 15.")] = None,
     seed: Annotated[int | None, typer.Option(help="Seeds the search. Default: 0.")] = None,
     pattern: Pattern = None,
+    label: Label = None,
     strategy: Annotated[str | None, typer.Option(help="default, fitness or random.")] = None,
     engine: Annotated[str | None, typer.Option(help="compiled (the default) or tflm.")] = None,
     boards: Annotated[
