@@ -40,10 +40,12 @@ class Change(Message):
 
 
 def gene_spread(search: Records) -> GeneSpread:
-    """Among the generations' measured candidates."""
+    """Among the measured candidates of whole generations: the first few of one would mislead."""
     row = CandidateRow
     query = select(row.generation, cast(row.genome, Text))
     query = query.where(search.mine, row.state == "measured", row.finalist.is_(False))
+    if search.has_open_jobs():
+        query = query.where(row.generation != search.generation_at_work)
     genomes = defaultdict(list)
     for generation, genome in search.session.execute(query):
         genomes[generation].append(genome)

@@ -26,7 +26,9 @@ def _file_of(media_type: str) -> dict[str, Any]:
 
 
 def _download(text: str, media_type: str, name: str) -> Response:
-    return Response(text, 200, {"Content-Disposition": f'attachment; filename="{name}"'}, media_type)
+    return Response(
+        text, 200, {"Content-Disposition": f'attachment; filename="{name}"'}, media_type
+    )
 
 
 def _dataset(controller: Controller, dataset_id: Digest) -> Dataset:

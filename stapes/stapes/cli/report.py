@@ -22,5 +22,7 @@ def report(
     ] = False,
 ) -> None:
     """Write a search's dashboard pages as one HTML file that opens offline."""
-    path = write_report(search_id, output or f"stapes-{search_id}.html", clips=clips, **common.place)
+    path = write_report(
+        search_id, output or f"stapes-{search_id}.html", clips=clips, **common.place
+    )
     common.print({"id": search_id, "report": str(path)}, lambda: f"Wrote the report to {path}.")

@@ -6,7 +6,7 @@ import { colour, theme } from "stapes/theme.js";
 
 const FONT = { font: "system-ui, sans-serif", size: "11px" };
 const REACH_PX = 18;
-const MOUSE = matchMedia("(pointer: fine)").matches; // a finger must be left to scroll the page
+export const MOUSE = matchMedia("(pointer: fine)").matches; // a finger must be left to scroll the page
 const LOG_STEPS = [[1], [1, 2, 5], [1, 1.5, 2, 3, 5, 7]];
 
 // Bokeh styles itself with elements that it makes, from the moment that it loads, which is after
@@ -24,7 +24,9 @@ const library = new Promise((resolve) => addEventListener("DOMContentLoaded", re
     get_ticks_no_defaults(low, high, ...rest) {
       const first = Math.floor(Math.log10(low));
       const decades = Array.from({ length: 12 }, (_, i) => 10 ** (first + i));
-      const major = LOG_STEPS.map((steps) => decades.flatMap((decade) => steps.map((s) => s * decade)))
+      const major = LOG_STEPS.map((steps) =>
+        decades.flatMap((decade) => steps.map((s) => s * decade)),
+      )
         .map((ticks) => ticks.filter((tick) => tick >= low && tick <= high))
         .find((ticks) => ticks.length >= 4);
       return major ? { major, minor: [] } : super.get_ticks_no_defaults(low, high, ...rest);
@@ -145,9 +147,9 @@ function emptyPlot({ x, y, zoom }) {
     x_axis_type: x.log ? "log" : "linear",
     y_axis_type: y.log ? "log" : "linear",
     x_range: new Bokeh.DataRange1d({ range_padding: zoom ? 0.12 : 0.06 }),
-    y_range: new Bokeh.DataRange1d({ range_padding: 0.16, default_span: 0.1 }),
-    background_fill_color: null,
-    border_fill_color: null,
+    y_range: new Bokeh.DataRange1d({ range_padding: zoom ? 0.24 : 0.16, default_span: 0.1 }),
+    background_fill_color: colour("card"),
+    border_fill_color: colour("card"),
     outline_line_color: null,
     lod_threshold: null,
     min_border_right: 12,

@@ -39,7 +39,8 @@ function patch(old, fresh) {
     if (!was) old.append(node);
     else if (was.isEqualNode(node)) return;
     // A button's handler goes with its words, so one that changes is replaced whole.
-    else if (node.localName !== "button" && was.cloneNode().isEqualNode(node.cloneNode())) patch(was, node);
+    else if (node.localName !== "button" && was.cloneNode().isEqualNode(node.cloneNode()))
+      patch(was, node);
     else was.replaceWith(node);
   });
 }

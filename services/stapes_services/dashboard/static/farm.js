@@ -1,10 +1,20 @@
 // The workers and boards, and what holds the searches back.
 
-import { get, send } from "stapes/api.js";
+import { request, send } from "stapes/api.js";
 import { h, swap, userText } from "stapes/dom.js";
 import { count, duration, percent, sentence, withOrigin } from "stapes/figures.js";
 import { keepFresh } from "stapes/live.js";
-import { action, badge, bar, candidateAddress, card, empty, prose, scroller, table } from "stapes/widgets.js";
+import {
+  action,
+  badge,
+  bar,
+  candidateAddress,
+  card,
+  empty,
+  prose,
+  scroller,
+  table,
+} from "stapes/widgets.js";
 
 const ROLES = {
   worker: {
@@ -31,7 +41,12 @@ function benches(member) {
 
 function wear({ most_erases: most, budget_erases: budget, used_share: share }) {
   const title = `The most erased page: ${count(most)} of ${count(budget)} times`;
-  return h("div.wear", { title }, bar(Math.min(share, 1)), `${percent(share)} · worst page ${count(most)}`);
+  return h(
+    "div.wear",
+    { title },
+    bar(Math.min(share, 1)),
+    `${percent(share)} · worst page ${count(most)}`,
+  );
 }
 
 function task({ kind, search_id: search, candidate_id: candidate }) {
@@ -42,7 +57,8 @@ function task({ kind, search_id: search, candidate_id: candidate }) {
 function row(member, refresh) {
   const stopped = ["draining", "set_aside"].includes(member.state);
   const [label, verb] = stopped ? ["Bring back", "restore"] : ROLES[member.role].stop;
-  const order = () => send("POST", `members/${encodeURIComponent(member.name)}/${verb}`).then(refresh);
+  const order = () =>
+    send("POST", `members/${encodeURIComponent(member.name)}/${verb}`).then(refresh);
   const none = () => h("span.faint", "–");
   return h(
     "tr",
@@ -52,7 +68,7 @@ function row(member, refresh) {
     [member.jobs_done, Math.round(member.jobs_per_hour), member.failures].map((value) =>
       h("td.number", count(value)),
     ),
-    h("td.number", `${duration((Date.now() - new Date(member.last_seen)) / 1000)} ago`),
+    h("td.number", `${duration(member.silent_s)} ago`),
     member.role === "device" && h("td", member.wear ? wear(member.wear) : none()),
     h("td.number", action(label, order, { key: member.name, name: `${label} ${member.name}` })),
   );
@@ -73,7 +89,10 @@ function queue(role, { queued, leased } = { queued: 0, leased: 0 }, all) {
     "div.card.tile",
     h("h2", `${ROLES[role].work} queue`),
     h("p.large", count(queued), h("span.note", " waiting")),
-    h("p.note", `${count(leased)} in hand · ${busy} of ${all.length} ${ROLES[role].title.toLowerCase()} busy`),
+    h(
+      "p.note",
+      `${count(leased)} in hand · ${busy} of ${all.length} ${ROLES[role].title.toLowerCase()} busy`,
+    ),
   );
 }
 
@@ -82,7 +101,10 @@ export async function showFarm(page) {
   const tiles = h("div.farm-tiles");
   const lists = roles.map((role) => scroller(ROLES[role].title));
   async function refresh() {
-    const farm = await get("farm", page.signal);
+    const response = await request("farm", { signal: page.signal });
+    const farm = await response.json();
+    const now = new Date(response.headers.get("Date")); // the browser's clock may be off
+    for (const member of farm.members) member.silent_s = (now - new Date(member.last_seen)) / 1000;
     const having = (role) => farm.members.filter((member) => member.role === role);
     swap(
       tiles,

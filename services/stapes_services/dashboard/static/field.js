@@ -17,7 +17,11 @@ export function field(label, input, help) {
   }
   input.addEventListener("input", () => complain(null));
   const note = h("p.note", { id: `${id}-help` }, help);
-  return { input, complain, node: h("div.field", h("label", { for: id }, label), input, error, note) };
+  return {
+    input,
+    complain,
+    node: h("div.field", h("label", { for: id }, label), input, error, note),
+  };
 }
 
 /** Puts each of a `Problem`'s errors beside its field, and the rest beside `otherwise`. */

@@ -44,7 +44,7 @@ export async function nextEvent(searchId, lastEventId, signal) {
     });
     if (response.status === 204) return await sleep(QUIET_REFRESH_MS); // it may yet be resumed
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-    for (let text = ""; !/^data:/m.test(text); ) {
+    for (let text = ""; !/^data:/m.test(text);) {
       const chunk = await reader.read();
       if (chunk.done) break;
       text += chunk.value;

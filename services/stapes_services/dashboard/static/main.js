@@ -18,7 +18,11 @@ const ROUTES = [
   [/^searches\/(\w+)\/candidates\/(\d+)$/, showCandidate],
   ...(report
     ? [[/^$/, (page) => showSearch(page, report.search)]]
-    : [[/^$/, showSearches], [/^new$/, showStart], [/^farm$/, showFarm]]),
+    : [
+        [/^$/, showSearches],
+        [/^new$/, showStart],
+        [/^farm$/, showFarm],
+      ]),
 ];
 
 const main = document.getElementById("page");
@@ -31,7 +35,10 @@ function showBar() {
   const icon = h("img", { src: document.querySelector("link[rel=icon]").href, alt: "" });
   const brand = h("a.brand", { href: "#/", "aria-label": "Stapes" }, icon, h("span", "Stapes"));
   const about = report && h("p.note", `Report of ${when(report.written_at)}`);
-  swap(document.getElementById("bar"), h("div", skip, brand, about || links, account, themeButton()));
+  swap(
+    document.getElementById("bar"),
+    h("div", skip, brand, about || links, account, themeButton()),
+  );
 }
 
 async function showAccount() {

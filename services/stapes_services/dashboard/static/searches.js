@@ -30,7 +30,10 @@ export async function showSearches(page) {
     const searches = (await get("searches", page.signal)).reverse();
     const advice = prose("Upload a zip of recordings to start one, or run `stapes demo`.");
     const headings = [...HEADINGS, ">Recommended: test", ">Latency", ">Flash"];
-    swap(list, searches.length ? table(headings, searches.map(row)) : empty("No searches yet", advice));
+    swap(
+      list,
+      searches.length ? table(headings, searches.map(row)) : empty("No searches yet", advice),
+    );
   }
   await refresh();
   const head = h("header.title", h("h1", "Searches"), start());

@@ -15,12 +15,17 @@ export function showSignIn(page, onSignedIn) {
     try {
       await send("POST", "session", { token: input.value });
     } catch (error) {
-      token.complain(error.status === 401 ? "The controller does not know this token." : error.message);
+      token.complain(
+        error.status === 401 ? "The controller does not know this token." : error.message,
+      );
       return input.select();
     }
     onSignedIn();
   }
   const button = h("button.primary", "Sign in");
-  page.show("Sign in", h("form.card.sign-in", { onsubmit }, h("h1", "Sign in"), token.node, button));
+  page.show(
+    "Sign in",
+    h("form.card.sign-in", { onsubmit }, h("h1", "Sign in"), token.node, button),
+  );
   input.focus();
 }

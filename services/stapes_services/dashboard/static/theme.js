@@ -9,8 +9,17 @@ const STORED = "stapes-theme";
 /** Fires `change`. Canvases can't follow CSS by themselves. */
 export const theme = new EventTarget();
 
+function storage() {
+  try {
+    return localStorage;
+  } catch {
+    return {}; // a report in a sandboxed frame may store nothing
+  }
+}
+const stored = storage();
+
 function apply() {
-  root.dataset.theme = localStorage.getItem(STORED) ?? (systemIsDark.matches ? "dark" : "light");
+  root.dataset.theme = stored[STORED] ?? (systemIsDark.matches ? "dark" : "light");
   theme.dispatchEvent(new Event("change"));
 }
 systemIsDark.addEventListener("change", apply);
@@ -21,8 +30,8 @@ export const colour = (name) => getComputedStyle(root).getPropertyValue(`--${nam
 export function themeButton() {
   function onclick() {
     const dark = root.dataset.theme !== "dark";
-    if (dark === systemIsDark.matches) localStorage.removeItem(STORED);
-    else localStorage.setItem(STORED, dark ? "dark" : "light");
+    if (dark === systemIsDark.matches) delete stored[STORED];
+    else stored[STORED] = dark ? "dark" : "light";
     apply();
   }
   const name = "Switch between light and dark";

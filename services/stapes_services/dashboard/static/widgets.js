@@ -59,7 +59,10 @@ export function chooser(label, onChoice) {
   return {
     node: h("label.inline", h("span", label), select),
     offer(options, chosen) {
-      swap(select, options.map(([value, text]) => h("option", { value }, text)));
+      swap(
+        select,
+        options.map(([value, text]) => h("option", { value }, text)),
+      );
       if (select.value !== String(chosen)) select.value = chosen;
     },
   };
@@ -69,6 +72,7 @@ const alerts = h("div.alerts");
 document.body.append(alerts);
 
 export function announce(error) {
+  if (error?.name === "AbortError") return; // the user has left the page that asked
   const close = h("button.quiet", { onclick: () => swap(alerts) }, "Dismiss");
   swap(alerts, error && h("div", failure(error.message), close));
 }

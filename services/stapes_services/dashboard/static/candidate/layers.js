@@ -23,7 +23,9 @@ function about(layer, frontEnd) {
   }
   const moves = (pair) => pair.some((size) => size > 1);
   return [
-    layer.kind !== "dense" && (moves(layer.window) || layer.weights) && `window ${sizes(layer.window)}`,
+    layer.kind !== "dense" &&
+      (moves(layer.window) || layer.weights) &&
+      `window ${sizes(layer.window)}`,
     layer.weights && moves(layer.stride) && `stride ${sizes(layer.stride)}`,
     layer.weights && `${count(layer.weights)} weights`,
     layer.relu && "ReLU",
@@ -60,7 +62,11 @@ export function layersCard({ layers, candidate }) {
   const most = (key) => Math.max(...layers.map((layer) => layer.cost?.[key] ?? 0));
   const cost = (layer, key) =>
     layer.cost
-      ? h("div.cost", withOrigin(COSTS[key](layer.cost[key]), "modelled"), bar(layer.cost[key] / most(key)))
+      ? h(
+          "div.cost",
+          withOrigin(COSTS[key](layer.cost[key]), "modelled"),
+          bar(layer.cost[key] / most(key)),
+        )
       : h("span.faint", "–");
   const rows = layers.map((layer, position) => {
     const reads = layer.inputs.some((source) => source !== position - 1);
@@ -79,7 +85,10 @@ export function layersCard({ layers, candidate }) {
       Object.keys(COSTS).map((key) => h("td.number", cost(layer, key))),
     );
   });
-  const list = table(["Network", "Layer", "Output", ">MACs", ">Cycles", ">Flash", ">RAM in use"], rows);
+  const list = table(
+    ["Network", "Layer", "Output", ">MACs", ">Cycles", ">Flash", ">RAM in use"],
+    rows,
+  );
   list.classList.add("layers");
   const note =
     candidate.build.engine === "compiled"

@@ -13,31 +13,56 @@ const total = (cells) => cells.reduce((sum, [, , clips]) => sum + clips, 0);
 /** All of them or, if they would not fit a screen, those of the commonest mistakes. */
 function labelsToShow(labels, mistaken) {
   if (labels.length <= MOST_LABELS) return [...labels.keys()];
-  const involved = new Set(mistaken.toSorted((a, b) => b[2] - a[2]).flatMap(([said, heard]) => [said, heard]));
+  const involved = new Set(
+    mistaken.toSorted((a, b) => b[2] - a[2]).flatMap(([said, heard]) => [said, heard]),
+  );
   return [...involved].slice(0, MOST_LABELS).sort((a, b) => a - b);
 }
 
 function matrix(labels, shown, confusion, onChoice) {
   const rows = Map.groupBy(confusion, ([said]) => said);
-  const worst = Math.max(1, ...confusion.filter(([said, heard]) => said !== heard).map((cell) => cell[2]));
+  const worst = Math.max(
+    1,
+    ...confusion.filter(([said, heard]) => said !== heard).map((cell) => cell[2]),
+  );
   function cell(said, heard) {
     const clips = rows.get(said)?.find((each) => each[1] === heard)?.[2];
     if (!clips) return h("td.heat");
     if (said === heard) {
       const share = clips / total(rows.get(said));
-      return h(share > 0.6 ? "td.heat.deep" : "td.heat", { "--share": share }, h("span", clips));
+      return h("td.heat", { "--share": share }, h("span", clips));
     }
     const name = `${labels[said]} taken for ${labels[heard]}: ${plural(clips, "clip")}`;
     const onclick = (event) => onChoice(event.currentTarget, said, heard);
-    const button = h("button", { onclick, title: name, "aria-label": name, "aria-pressed": "false" }, clips);
+    const button = h(
+      "button",
+      { onclick, title: name, "aria-label": name, "aria-pressed": "false" },
+      clips,
+    );
     return h("td.heat.wrong", { "--share": 0.25 + (0.75 * clips) / worst }, button);
   }
   const name = (label, scope) => h("th", { scope, title: labels[label] }, userText(labels[label]));
   const upright = shown.every((label) => labels[label].length <= 3);
   return h(
     upright ? "table.matrix" : "table.matrix.turned",
-    h("thead", h("tr", h("td"), shown.map((label) => name(label, "col")))),
-    h("tbody", shown.map((said) => h("tr", name(said, "row"), shown.map((heard) => cell(said, heard))))),
+    h(
+      "thead",
+      h(
+        "tr",
+        h("td"),
+        shown.map((label) => name(label, "col")),
+      ),
+    ),
+    h(
+      "tbody",
+      shown.map((said) =>
+        h(
+          "tr",
+          name(said, "row"),
+          shown.map((heard) => cell(said, heard)),
+        ),
+      ),
+    ),
   );
 }
 
@@ -57,7 +82,12 @@ export function mistakeCards({ confusion, wrong }, dataset) {
       h(
         "li",
         playButton(dataset.id, "validation", clip),
-        h("span", h("strong", userText(labels[clip.label])), h("span.muted", " taken for "), h("strong", userText(labels[clip.verdict]))),
+        h(
+          "span",
+          h("strong", userText(labels[clip.label])),
+          h("span.muted", " taken for "),
+          h("strong", userText(labels[clip.verdict])),
+        ),
         h("span.note", userText(clip.path)),
       );
     const none = empty("No mistakes", "It got every validation clip right.");
@@ -65,7 +95,9 @@ export function mistakeCards({ confusion, wrong }, dataset) {
     const silent = report && all > 0 && !list.querySelector("button");
     swap(
       summary,
-      clips.length < all ? `${count(clips.length)} of ${plural(all, "clip")}.` : `${plural(all, "clip")}.`,
+      clips.length < all
+        ? `${count(clips.length)} of ${plural(all, "clip")}.`
+        : `${plural(all, "clip")}.`,
       silent && [" This report holds no sound; ", h("code", "stapes report --clips"), " adds it."],
     );
   }
@@ -74,15 +106,21 @@ export function mistakeCards({ confusion, wrong }, dataset) {
     pressed = pressed === button ? null : button;
     pressed?.setAttribute("aria-pressed", "true");
     showClips((label, verdict) => !pressed || (label === said && verdict === heard));
+    if (pressed) list.scrollIntoView({ block: "nearest" });
   }
   showClips(() => true);
 
   const shown = labelsToShow(labels, mistaken);
-  const cut = shown.length < labels.length ? ` These are the ${shown.length} most confused labels.` : "";
+  const cut =
+    shown.length < labels.length ? ` These are the ${shown.length} most confused labels.` : "";
   const note = `Validation clips: the true label down, the model's across. Choose a mistake to list its clips.${cut}`;
   return h(
     shown.length > 16 ? "div.stack" : "div.halves",
-    card("Confusion matrix", { note }, scroller("Confusion matrix", matrix(labels, shown, confusion, onChoice))),
+    card(
+      "Confusion matrix",
+      { note },
+      scroller("Confusion matrix", matrix(labels, shown, confusion, onChoice)),
+    ),
     card("Wrong clips", { note: summary }, h("div.medium", list)),
   );
 }

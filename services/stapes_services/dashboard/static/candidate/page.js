@@ -16,25 +16,44 @@ import * as ui from "stapes/widgets.js";
 const AT_WORK = ["training", "measuring"];
 
 function header(row, { id, dataset }) {
-  const tags = [...row.picks.map((name) => h("span.tag.strong", name)), row.on_front && h("span.tag", "front")];
-  const stage = row.finalist ? "Finalist, trained at full length" : `Generation ${row.generation}, trained briefly`;
+  const tags = [
+    ...row.picks.map((name) => h("span.tag.strong", name)),
+    row.on_front && h("span.tag", "front"),
+  ];
+  const stage = row.finalist
+    ? "Finalist, trained at full length"
+    : `Generation ${row.generation}, trained briefly`;
   return h(
     "header.title",
     h(
       "div",
       h("a.back", { href: ui.searchAddress(id) }, "← ", userText(dataset.name), ` ${id}`),
-      h("div.heading", h("h1", `Candidate #${row.id}`), row.state !== "measured" && ui.badge(row.state), tags),
-      h("p.note", row.val_accuracy == null ? `Generation ${row.generation}` : stage, " · ", h("code", row.description)),
+      h(
+        "div.heading",
+        h("h1", `Candidate #${row.id}`),
+        row.state !== "measured" && ui.badge(row.state),
+        tags,
+      ),
+      h(
+        "p.note",
+        row.val_accuracy == null ? `Generation ${row.generation}` : stage,
+        " · ",
+        h("code", row.description),
+      ),
     ),
     row.state === "measured" && ui.bundleButton(id, row.id, "Download bundle", ".primary"),
   );
 }
 
 function curveCard({ curve, candidate }, signal) {
-  if (!curve.length) return { node: ui.card("Learning curve", {}, notKept(candidate, "learning curve")) };
+  if (!curve.length)
+    return { node: ui.card("Learning curve", {}, notKept(candidate, "learning curve")) };
   const chart = new Chart("middling", signal);
   const data = { x: curve.map((point) => point.step), y: curve.map((point) => point.loss) };
-  const tip = (i) => [h("strong", `Loss ${data.y[i].toFixed(3)}`), h("p.note", `Step ${count(data.x[i])}`)];
+  const tip = (i) => [
+    h("strong", `Loss ${data.y[i].toFixed(3)}`),
+    h("p.note", `Step ${count(data.x[i])}`),
+  ];
   const plan = {
     summary: `The training loss went from ${data.y[0].toFixed(2)} to ${data.y.at(-1).toFixed(2)}.`,
     x: { label: "Step", whole: true },
@@ -44,23 +63,39 @@ function curveCard({ curve, candidate }, signal) {
       { glyph: "scatter", data, style: { size: curve.length > 1 ? 0 : 6, color: "accent" } },
     ],
   };
-  const [float, int8] = [candidate.float_val_accuracy, candidate.val_accuracy].map((share) => percent(share));
+  const [float, int8] = [candidate.float_val_accuracy, candidate.val_accuracy].map((share) =>
+    percent(share),
+  );
   const note = `It ends at ${float} on validation in float, and ${int8} in int8.`;
   return { node: ui.card("Learning curve", { note }, chart.node), draw: () => chart.draw(plan) };
 }
 
 function notKept(candidate, what) {
   if (candidate.val_accuracy != null) {
-    return ui.empty(`No ${what} was kept`, "The version of Stapes that trained it did not record one.");
+    return ui.empty(
+      `No ${what} was kept`,
+      "The version of Stapes that trained it did not record one.",
+    );
   }
-  const why = candidate.state === "training" ? "It appears once training ends." : "It was not trained to the end.";
+  const why =
+    candidate.state === "training"
+      ? "It appears once training ends."
+      : "It was not trained to the end.";
   return ui.empty(`No ${what}`, why);
 }
 
 function speakersCard({ validation, candidate }) {
-  const rows = validation?.speakers.map((each) => [each.name, each.accuracy, `${percent(each.accuracy)} of ${count(each.clips)}`]);
+  const rows = validation?.speakers.map((each) => [
+    each.name,
+    each.accuracy,
+    `${percent(each.accuracy)} of ${count(each.clips)}`,
+  ]);
   const unknown = ui.empty("No speakers", "They can't be told apart in this data set.");
-  const body = !rows ? notKept(candidate, "list of verdicts") : rows.length ? ui.barList("Speakers", rows) : unknown;
+  const body = !rows
+    ? notKept(candidate, "list of verdicts")
+    : rows.length
+      ? ui.barList("Speakers", rows)
+      : unknown;
   const note = rows?.length > 0 && `${plural(rows.length, "validation speaker")}, the worst first.`;
   return ui.card("Accuracy for each speaker", { note }, body);
 }
@@ -70,8 +105,17 @@ async function draw(page, model, id, detail) {
   const row = model.byId.get(id);
   const tree = ui.scroller("Family tree");
   const family = ui.card("Family tree", {}, h("div.medium", tree), familyKey());
-  const figures = row.val_accuracy != null && figureList(row, Object.keys(FIGURES).filter((key) => row[key] != null));
-  const top = [header(row, search), row.failure && ui.failure(row.failure), figures && h("div.card.headline", figures)];
+  const figures =
+    row.val_accuracy != null &&
+    figureList(
+      row,
+      Object.keys(FIGURES).filter((key) => row[key] != null),
+    );
+  const top = [
+    header(row, search),
+    row.failure && ui.failure(row.failure),
+    figures && h("div.card.headline", figures),
+  ];
   let curve = {};
   if (detail) {
     const { candidate, validation } = detail;
@@ -80,17 +124,33 @@ async function draw(page, model, id, detail) {
     page.show(
       `Candidate #${id}`,
       top,
-      twin && ui.warning("It is the same network as ", ui.candidateLink(search.id, twin), ", so it was not trained."),
-      candidate.test ? testCard(candidate.test, search.caveats) : search.dataset.caveats.map((text) => ui.warning(text)),
+      twin &&
+        ui.warning(
+          "It is the same network as ",
+          ui.candidateLink(search.id, twin),
+          ", so it was not trained.",
+        ),
+      candidate.test
+        ? testCard(candidate.test, search.caveats)
+        : search.dataset.caveats.map((text) => ui.warning(text)),
       layersCard(detail),
       h("div.halves", curve.node, speakersCard(detail)),
-      validation ? mistakeCards(validation, search.dataset) : ui.card("Confusion matrix", {}, notKept(candidate, "list of verdicts")),
+      validation
+        ? mistakeCards(validation, search.dataset)
+        : ui.card("Confusion matrix", {}, notKept(candidate, "list of verdicts")),
       h("div.halves", parentsCard(detail, model), family),
       originKey(),
     );
   } else {
-    const advice = "It holds those of the finalists, the front and the fittest. The dashboard has them all.";
-    page.show(`Candidate #${id}`, top, h("div.card", ui.empty("This report does not hold its details", advice)), family, originKey());
+    const advice =
+      "It holds those of the finalists, the front and the fittest. The dashboard has them all.";
+    page.show(
+      `Candidate #${id}`,
+      top,
+      h("div.card", ui.empty("This report does not hold its details", advice)),
+      family,
+      originKey(),
+    );
   }
   drawFamily(tree, model, [row]);
   await curve.draw?.();

@@ -8,12 +8,19 @@ const signed = (value, text) => `${value < 0 ? "−" : "+"}${text(Math.abs(value
 
 function gains(child, parent) {
   if (child.val_accuracy == null || parent.val_accuracy == null) return null;
-  const points = signed(child.val_accuracy - parent.val_accuracy, (share) => (100 * share).toFixed(1));
+  const points = signed(child.val_accuracy - parent.val_accuracy, (share) =>
+    (100 * share).toFixed(1),
+  );
   // A finalist costs what its parent does, and may have been measured on another kind of board.
-  const costs = child.origin && parent.origin && !child.finalist ? ["energy_mj", "flash_bytes"] : [];
+  const costs =
+    child.origin && parent.origin && !child.finalist ? ["energy_mj", "flash_bytes"] : [];
   const cost = (key) => {
     const text = signed(child[key] / parent[key] - 1, (share) => percent(share, 0));
-    return [" · ", withOrigin(text, child.origin[FIGURES[key].source]), ` ${FIGURES[key].name.toLowerCase()}`];
+    return [
+      " · ",
+      withOrigin(text, child.origin[FIGURES[key].source]),
+      ` ${FIGURES[key].name.toLowerCase()}`,
+    ];
   };
   return h("span.note", `${points} points`, costs.map(cost));
 }
@@ -24,7 +31,9 @@ const change = ({ gene, before, after }) =>
     h("span.muted", gene),
     h(
       "span",
-      before == null ? "added: " : [after == null && "taken out: ", h("del", before), after != null && " → "],
+      before == null
+        ? "added: "
+        : [after == null && "taken out: ", h("del", before), after != null && " → "],
       after != null && h("ins", after),
     ),
   );

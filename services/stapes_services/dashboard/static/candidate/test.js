@@ -1,7 +1,7 @@
 // A pick's test report. It gives figures only: test clips are not to be looked through.
 
 import { h } from "stapes/dom.js";
-import { percent, plural } from "stapes/figures.js";
+import { percent, plural, sentence } from "stapes/figures.js";
 import { intervalInWords } from "stapes/search/picks.js";
 import { barList, card, warning } from "stapes/widgets.js";
 
@@ -10,8 +10,13 @@ const METHODS = {
   each_speaker_held_out: "With each speaker held out in turn.",
 };
 
-function breakdown(title, shares) {
-  const worstFirst = Object.entries(shares ?? {}).sort(([, a], [, b]) => a - b);
+const TITLES = { speakers: "By speaker", labels: "By label" };
+
+/** Each part of the report that maps names to accuracies. */
+function breakdown([key, shares]) {
+  if (shares?.constructor !== Object) return null;
+  const title = TITLES[key] ?? sentence(key);
+  const worstFirst = Object.entries(shares).sort(([, a], [, b]) => a - b);
   return worstFirst.length > 0 && h("div", h("h3", title), barList(title, worstFirst));
 }
 
@@ -22,6 +27,11 @@ export function testCard(test, caveats) {
     h("p.note", intervalInWords(test)),
     h("p.note", plural(test.clips, "clip")),
   );
-  const parts = [summary, breakdown("By speaker", test.speakers), breakdown("By label", test.labels)];
-  return card("Test report", { note: METHODS[test.method] }, h("div.test", parts), caveats.map((text) => warning(text)));
+  const parts = [summary, Object.entries(test).map(breakdown)];
+  return card(
+    "Test report",
+    { note: METHODS[test.method] },
+    h("div.test", parts),
+    caveats.map((text) => warning(text)),
+  );
 }

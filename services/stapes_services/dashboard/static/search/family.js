@@ -34,7 +34,9 @@ function arrange(members) {
   generations.forEach(([, rows], column) => {
     const wish = (row) => places.get(row.parents[0])?.level ?? 0;
     // A line that skips a column must not run behind a box in it.
-    const skipping = members.filter((row) => row.generation > rows[0].generation).flatMap((row) => row.parents);
+    const skipping = members
+      .filter((row) => row.generation > rows[0].generation)
+      .flatMap((row) => row.parents);
     const taken = new Set(skipping.map((id) => places.get(id)?.level));
     for (const row of rows.toSorted((a, b) => wish(a) - wish(b))) {
       let level = 0;
@@ -63,7 +65,11 @@ function box(searchId, row, { x, y }, isFocus) {
   const middle = y + BOX.height / 2;
   return svg(
     "a",
-    { href: candidateAddress(searchId, row.id), class: kind, "aria-label": `#${row.id}, ${accuracy}` },
+    {
+      href: candidateAddress(searchId, row.id),
+      class: kind,
+      "aria-label": `#${row.id}, ${accuracy}`,
+    },
     svg("title", null, row.description),
     svg("rect", { x, y, ...BOX, rx: 6 }),
     svg("text", { x: x + 6, y: middle, class: "id" }, `#${row.id}`),
@@ -79,17 +85,33 @@ export function drawFamily(into, model, foci) {
     row.parents.map((id, i) => places.has(id) && link(places.get(id), places.get(row.id), i > 0)),
   );
   const heading = (row) =>
-    svg("text", { x: places.get(row.id).x, y: 9, class: "heading" }, row.finalist ? "Finalist" : `Generation ${row.generation}`);
+    svg(
+      "text",
+      { x: places.get(row.id).x, y: 9, class: "heading" },
+      row.finalist ? "Finalist" : `Generation ${row.generation}`,
+    );
   const size = {
     width: (columns.length - 1) * STEP.x + BOX.width + 2 * EDGE,
     height: Math.max(...[...places.values()].map(({ y }) => y)) + BOX.height + EDGE,
   };
   const inOrder = members.toSorted((a, b) => a.id - b.id);
-  const boxes = inOrder.map((row) => box(model.search.id, row, places.get(row.id), foci.includes(row)));
+  const boxes = inOrder.map((row) =>
+    box(model.search.id, row, places.get(row.id), foci.includes(row)),
+  );
   swap(
     into,
-    svg("svg", { ...size, class: "family", role: "group", "aria-label": "Ancestors and children" }, columns.map(heading), links, boxes),
-    isCut && h("p.note", `Up to ${MOST_ANCESTORS} ancestors and the ${MOST_CHILDREN} most accurate children are shown.`),
+    svg(
+      "svg",
+      { ...size, class: "family", role: "group", "aria-label": "Ancestors and children" },
+      columns.map(heading),
+      links,
+      boxes,
+    ),
+    isCut &&
+      h(
+        "p.note",
+        `Up to ${MOST_ANCESTORS} ancestors and the ${MOST_CHILDREN} most accurate children are shown.`,
+      ),
   );
   const chosen = foci.length === 1 ? String(foci[0].id) : "several";
   if (into.dataset.chosen === chosen) return;
@@ -98,7 +120,11 @@ export function drawFamily(into, model, foci) {
 }
 
 export const familyKey = () =>
-  legend([["line.dot", "Parent"], ["dashes.dot", "Second parent"], ["square", "On the front"]]);
+  legend([
+    ["line.dot", "Parent"],
+    ["dashes.dot", "Second parent"],
+    ["square", "On the front"],
+  ]);
 
 export function familyCard(state) {
   let model;
@@ -112,13 +138,20 @@ export function familyCard(state) {
     const front = model.scored.filter((row) => row.on_front || row.picks.length);
     const standing = (row) => 2 * row.picks.includes("recommended") + Boolean(row.picks.length);
     front.sort((a, b) => standing(b) - standing(a) || b.val_accuracy - a.val_accuracy);
-    if (!front.length) return swap(body, empty("No family yet", "It grows from the measured candidates."));
-    const option = (row) => [row.id, `#${row.id} ${row.picks.join(", ") || percent(row.val_accuracy)}`];
+    const option = (row) => [
+      row.id,
+      `#${row.id} ${row.picks.join(", ") || percent(row.val_accuracy)}`,
+    ];
     const one = model.byId.get(state.family);
     const offered = [...new Set([...front.slice(0, MOST_OFFERED), one].filter(Boolean))];
     list.offer([[0, "The leaders"], ...offered.map(option)], one?.id ?? 0);
+    if (!front.length)
+      return swap(body, empty("No family yet", "It grows from the measured candidates."));
     drawFamily(body, model, one ? [one] : front.slice(0, LEADERS));
   }
   const note = "With each one's validation accuracy.";
-  return { node: card("Family tree", { note, tools: list.node }, h("div.medium", body), familyKey()), update };
+  return {
+    node: card("Family tree", { note, tools: list.node }, h("div.medium", body), familyKey()),
+    update,
+  };
 }

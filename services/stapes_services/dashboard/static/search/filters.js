@@ -4,7 +4,11 @@ import { h } from "stapes/dom.js";
 import { FIGURES, count, scaled, sentence } from "stapes/figures.js";
 import { chooser } from "stapes/widgets.js";
 
-const SUBSETS = { all: () => true, on_the_front: (row) => row.on_front, finalists: (row) => row.finalist };
+const SUBSETS = {
+  all: () => true,
+  on_the_front: (row) => row.on_front,
+  finalists: (row) => row.finalist,
+};
 const BOUNDS = ["val_accuracy", "latency_ms", "flash_bytes", "ram_bytes"];
 
 const subset = (name) => SUBSETS[name] ?? ((row) => row.state === name);
@@ -36,7 +40,11 @@ export function filterBar(state, onChange) {
   };
   const box = (label, attributes, holder, key) => {
     const oninput = (event) => set(holder, key)(event.target.value);
-    return h("label.inline", h("span", label), h("input", { ...attributes, value: holder[key], oninput }));
+    return h(
+      "label.inline",
+      h("span", label),
+      h("input", { ...attributes, value: holder[key], oninput }),
+    );
   };
   const list = chooser("Show", set(state, "shown"));
   const bounds = BOUNDS.map((key) => {
@@ -48,8 +56,15 @@ export function filterBar(state, onChange) {
   return {
     node: h("div.filters", list.node, find, bounds),
     update({ rows }) {
-      const names = new Set([...Object.keys(SUBSETS), state.shown, ...rows.map((row) => row.state)]);
-      const option = (name) => [name, `${sentence(name)} (${count(rows.filter(subset(name)).length)})`];
+      const names = new Set([
+        ...Object.keys(SUBSETS),
+        state.shown,
+        ...rows.map((row) => row.state),
+      ]);
+      const option = (name) => [
+        name,
+        `${sentence(name)} (${count(rows.filter(subset(name)).length)})`,
+      ];
       list.offer([...names].map(option), state.shown);
     },
   };

@@ -11,7 +11,8 @@ const change = ({ shares }) => last(shares) - (shares[0] ?? 0);
 
 /** A share of three blocks swings widely by chance, so the changes are weighed by their carriers. */
 function movers(alleles) {
-  const weight = (each) => change(each) * Math.sqrt(Math.max(each.carriers[0], last(each.carriers)));
+  const weight = (each) =>
+    change(each) * Math.sqrt(Math.max(each.carriers[0], last(each.carriers)));
   const sorted = alleles.filter((each) => each.shares[0] != null && each.shares.at(-1) != null);
   sorted.sort((a, b) => weight(b) - weight(a));
   const rising = sorted.filter((each) => change(each) > 0).slice(0, MOST_RISING);
@@ -23,7 +24,7 @@ function row(allele, names) {
   const cell = (share, i) => {
     const title = `Generation ${names[i]}: ${percent(share ?? 0, 0)} (${count(allele.carriers[i])})`;
     const text = share ? Math.round(100 * share) : "";
-    return h(share > 0.6 ? "td.heat.deep" : "td.heat", { "--share": share ?? 0, title }, h("span", text));
+    return h("td.heat", { "--share": share ?? 0, title }, h("span", text));
   };
   const points = Math.round(100 * change(allele));
   return h(
@@ -47,7 +48,10 @@ export function genesCard(state) {
     list.offer([["", "Biggest changes"], ...genes.map((gene) => [gene, gene])], state.gene);
     const shown = state.gene ? alleles.filter((each) => each.gene === state.gene) : movers(alleles);
     if (!shown.length) {
-      return swap(body, empty("Nothing has spread yet", "That shows from the second generation on."));
+      return swap(
+        body,
+        empty("Nothing has spread yet", "That shows once two generations have ended."),
+      );
     }
     const names = periods.map(([first, end]) => (first === end ? first : `${first}–${end}`));
     const head = h(
@@ -56,7 +60,17 @@ export function genesCard(state) {
       periods.map(([first]) => h("th.centred", { scope: "col" }, first)),
       h("th.number", { scope: "col" }, "Change"),
     );
-    swap(body, h("table.genes", h("thead", head), h("tbody", shown.map((each) => row(each, names)))));
+    swap(
+      body,
+      h(
+        "table.genes",
+        h("thead", head),
+        h(
+          "tbody",
+          shown.map((each) => row(each, names)),
+        ),
+      ),
+    );
   }
   const note = "Percent of the candidates, or of their blocks.";
   return { node: card("Genes", { note, tools: list.node }, body), update };

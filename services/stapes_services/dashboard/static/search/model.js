@@ -16,7 +16,8 @@ export async function loadSearch(id, signal) {
     return row;
   });
   const byId = new Map(rows.map((row) => [row.id, row]));
-  for (const [name, pick] of Object.entries(overview.search.picks)) byId.get(pick.id).picks.push(name);
+  for (const [name, pick] of Object.entries(overview.search.picks))
+    byId.get(pick.id).picks.push(name);
   const scored = rows.filter((row) => row.fitness != null);
   const model = { ...overview, origins: table.origins, rows, byId, scored };
   reweigh(model, null);

@@ -28,6 +28,7 @@ function title(search) {
     plural(dataset.labels.length, "label"),
     `${search.engine} engine`,
     search.board,
+    search.boards === "finalists" && `finalists on ${search.finalist_board ?? "real boards"}`,
     config.max_latency_ms && `≤ ${config.max_latency_ms} ms`,
     config.max_flash_kb && `≤ ${config.max_flash_kb} kB of flash`,
     config.max_ram_kb && `≤ ${config.max_ram_kb} kB of RAM`,
@@ -43,7 +44,8 @@ function buttons(search, refresh) {
   const order = (verb) => () => send("POST", `searches/${search.id}/${verb}`).then(refresh);
   const stranded = search.progress.waiting_for?.startsWith("a controller");
   const stopped = stranded || ["cancelled", "failed"].includes(search.state);
-  const saveReport = () => download(`dashboard/searches/${search.id}/report`, `stapes-${search.id}.html`);
+  const saveReport = () =>
+    download(`dashboard/searches/${search.id}/report`, `stapes-${search.id}.html`);
   return [
     action("Save report", saveReport),
     isUnfinished(search) && action("Cancel", order("cancel"), { key: "turn" }),
@@ -52,13 +54,17 @@ function buttons(search, refresh) {
 }
 
 function unlike({ search: one }, { search: other }) {
-  const scale = (search) => JSON.stringify(search.fitness);
+  const differ = (key) =>
+    one[key] && other[key] && JSON.stringify(one[key]) !== JSON.stringify(other[key]);
   const differences = [
     one.dataset.id !== other.dataset.id && "data, so accuracy and hypervolume can't be compared",
-    one.board !== other.board && "kind of board, so latency and energy can't be compared",
-    scale(one) !== scale(other) && "scale of fitness, so fitness can't be compared",
+    differ("board") && "kind of board, so latency and energy can't be compared",
+    differ("fitness") && "scale of fitness, so fitness can't be compared",
   ].filter(Boolean);
-  return differences.length > 0 && warning(`Search ${other.id} differs in its ${differences.join("; and in its ")}.`);
+  return (
+    differences.length > 0 &&
+    warning(`Search ${other.id} differs in its ${differences.join("; and in its ")}.`)
+  );
 }
 
 export async function showSearch(page, id) {
@@ -68,7 +74,13 @@ export async function showSearch(page, id) {
   let model = await loadSearch(id, signal);
   let other = null;
 
-  const [heading, actions, progress, picks, notes] = ["div", "div.tools", "div", "div.picks", "div.stack"].map((tag) => h(tag));
+  const [heading, actions, progress, picks, notes] = [
+    "div",
+    "div.tools",
+    "div",
+    "div.picks",
+    "div.stack",
+  ].map((tag) => h(tag));
   const plots = [paretoCard(state, signal), fitnessCard(signal), hypervolumeCard(signal)];
   const table = tableCard(state, weightSliders(state, model.search.config, drawRanking));
   const [genes, family] = [genesCard(state), familyCard(state)];
@@ -86,7 +98,11 @@ export async function showSearch(page, id) {
     swap(actions, !report && buttons(search, refresh));
     swap(progress, progressCard(model));
     swap(picks, pickCards(search));
-    swap(notes, search.caveats.map((text) => warning(text)), other && unlike(model, other));
+    swap(
+      notes,
+      search.caveats.map((text) => warning(text)),
+      other && unlike(model, other),
+    );
     const drawn = [drawRanking(), ...plots.slice(1).map((plot) => plot.update(model, other))];
     family.update(model);
     return Promise.all(drawn);
@@ -95,7 +111,9 @@ export async function showSearch(page, id) {
   async function refresh() {
     const latest = await loadSearch(id, signal);
     if (latest.last_event_id < model.last_event_id) return; // a later request came back first
-    const moved = latest.scored.length !== model.scored.length;
+    const moved =
+      latest.search.progress.generation !== model.search.progress.generation ||
+      latest.search.progress.phase !== model.search.progress.phase;
     model = latest;
     if (other && isUnfinished(other.search)) await loadOther(other.search.id);
     await draw();
@@ -127,16 +145,19 @@ export async function showSearch(page, id) {
     progress,
     picks,
     notes,
-    h("div.plots", plots.map((plot) => plot.node)),
+    h(
+      "div.plots",
+      plots.map((plot) => plot.node),
+    ),
     table.node,
-    h("div.halves", genes.node, family.node),
+    h(model.search.config.generations > 7 ? "div.stack" : "div.halves", genes.node, family.node),
     originKey(),
   );
   await Promise.all([loadGenes().then(genes.update), draw()]);
   if (report) return;
   const wanted = page.query.get("overlay") ?? state.overlay;
   if (/^\w+$/.test(wanted ?? "")) await overlay(wanted).catch(announce);
-  offerOverlays().catch((error) => signal.aborted || announce(error));
+  offerOverlays().catch(announce);
   const isLive = () => model.search.state !== "done" || (other && isUnfinished(other.search));
   keepFresh({
     ...page,

@@ -1,11 +1,19 @@
 // Every measured candidate, on two axes of the user's choice.
 
-import { Chart, legend } from "stapes/chart.js";
+import { Chart, MOUSE, legend } from "stapes/chart.js";
 import { h, swap } from "stapes/dom.js";
 import { FIGURES, figureList, plural, scaled } from "stapes/figures.js";
 import { candidateAddress, card, chooser, empty } from "stapes/widgets.js";
 
-const AXES = ["val_accuracy", "fitness", "energy_mj", "latency_ms", "cycles", "flash_bytes", "ram_bytes"];
+const AXES = [
+  "val_accuracy",
+  "fitness",
+  "energy_mj",
+  "latency_ms",
+  "cycles",
+  "flash_bytes",
+  "ram_bytes",
+];
 const nameOf = (key) => (key === "val_accuracy" ? "Validation accuracy" : FIGURES[key].name);
 const isMeasured = (row, key) => row.origin[FIGURES[key].source] === "measured";
 
@@ -33,29 +41,67 @@ function layersOf(model, { x, y, weights }, isOverlay) {
   const marks = (rows, style) => ({
     glyph: "scatter",
     // Hollow where modelled, solid where measured.
-    data: { ...place(rows), fill_alpha: rows.map((r) => Number(isMeasured(r, x) || isMeasured(r, y))) },
+    data: {
+      ...place(rows),
+      fill_alpha: rows.map((r) => Number(isMeasured(r, x) || isMeasured(r, y))),
+    },
     style: { marker: isOverlay ? "triangle" : "circle", fill_color: style.line_color, ...style },
     open: (i) => (location.hash = candidateAddress(id, rows[i].id)),
     tip: (i) => [
-      h("strong", [`#${rows[i].id}`, isOverlay && `of ${id}`, ...rows[i].picks].filter(Boolean).join(" · ")),
+      h(
+        "strong",
+        [`#${rows[i].id}`, isOverlay && `of ${id}`, ...rows[i].picks].filter(Boolean).join(" · "),
+      ),
       h("p.note", rows[i].finalist ? "Finalist" : `Generation ${rows[i].generation}`),
-      figureList(rows[i], ["val_accuracy", "latency_ms", "energy_mj", "fitness", "flash_bytes", "ram_bytes"]),
+      figureList(rows[i], [
+        "val_accuracy",
+        "latency_ms",
+        "energy_mj",
+        "fitness",
+        "flash_bytes",
+        "ram_bytes",
+      ]),
     ],
   });
   const having = (test) => model.scored.filter(test);
   const stairs = model.origins.map((origin, group) => ({
     glyph: "line",
-    data: place(staircase(having((row) => row.group === group), x, y)),
-    style: { line_color: tone, line_alpha: 0.6, line_dash: origin.latency === "measured" ? [] : [4, 3] },
+    data: place(
+      staircase(
+        having((row) => row.group === group),
+        x,
+        y,
+      ),
+    ),
+    style: {
+      line_color: tone,
+      line_alpha: 0.6,
+      line_dash: origin.latency === "measured" ? [] : [4, 3],
+    },
   }));
   const crowded = model.scored.length > 2000;
-  const crowd = { size: crowded ? 3 : 5, line_color: isOverlay ? "other" : "dot", line_alpha: 0.6 };
+  const crowd = {
+    size: crowded ? 3 : 5,
+    line_color: isOverlay ? "other" : "dot",
+    line_alpha: isOverlay ? 0.3 : 0.7,
+  };
   const picks = having((row) => row.picks.length).sort((a, b) => a[x] - b[x]);
   const layers = [
-    marks(having((row) => !row.on_front), crowd),
+    marks(
+      having((row) => !row.on_front),
+      crowd,
+    ),
     ...stairs,
-    marks(having((row) => row.on_front), { size: 7, line_color: tone, line_width: 1.6 }),
-    marks(picks, { marker: "diamond", size: 19, line_color: isOverlay ? "other" : "text", line_width: 1.8 }),
+    marks(
+      having((row) => row.on_front),
+      { size: 7, line_color: tone, line_width: 1.6 },
+    ),
+    marks(picks, {
+      marker: "diamond",
+      size: 19,
+      line_color: isOverlay ? "other" : "text",
+      line_width: 1.8,
+    }),
   ];
   if (isOverlay) return layers;
   const across = model.scored.map((row) => row[x]).sort((a, b) => a - b);
@@ -63,7 +109,13 @@ function layersOf(model, { x, y, weights }, isOverlay) {
   const leaders = having((row) => weights && row.rank === 1);
   return [
     ...layers,
-    marks(leaders, { marker: "square", size: 17, line_color: "accent", fill_color: null, line_width: 1.6 }),
+    marks(leaders, {
+      marker: "square",
+      size: 17,
+      line_color: "accent",
+      fill_color: null,
+      line_width: 1.6,
+    }),
     {
       glyph: "text",
       data: {
@@ -89,7 +141,11 @@ function axis(key, models) {
   const { unit, better, source } = FIGURES[key];
   const sources = new Set(models.flatMap((model) => model.origins.map((origin) => origin[source])));
   const about = [unit, source && [...sources].join(" and ")].filter(Boolean).join(", ");
-  return { label: `${nameOf(key)} (${about})`, log: better < 0, format: key === "cycles" ? "0.[0]a" : undefined };
+  return {
+    label: `${nameOf(key)} (${about})`,
+    log: better < 0,
+    format: key === "cycles" ? "0.[0]a" : undefined,
+  };
 }
 
 export function paretoCard(state, signal) {
@@ -101,7 +157,10 @@ export function paretoCard(state, signal) {
       state[side] = choice;
       update(...shown);
     });
-    list.offer(AXES.map((each) => [each, nameOf(each)]), state[side]);
+    list.offer(
+      AXES.map((each) => [each, nameOf(each)]),
+      state[side],
+    );
     return list.node;
   });
 
@@ -109,7 +168,11 @@ export function paretoCard(state, signal) {
     shown = [model, other];
     const models = shown.filter(Boolean);
     chart.node.hidden = key.hidden = !model.scored.length;
-    swap(nothing, chart.node.hidden && empty("Nothing is measured yet", "Each candidate appears here once a board has run it."));
+    swap(
+      nothing,
+      chart.node.hidden &&
+        empty("Nothing is measured yet", "Each candidate appears here once a board has run it."),
+    );
     if (chart.node.hidden) return null;
     const anyMeasured = models.some((each) => each.origins.some((o) => o.latency === "measured"));
     swap(
@@ -132,6 +195,11 @@ export function paretoCard(state, signal) {
       layers: [...(other ? layersOf(other, state, true) : []), ...layersOf(model, state, false)],
     });
   }
-  const note = "Click a candidate to open it. Drag to zoom.";
-  return { node: card("Pareto front", { note, tools: choosers }, chart.node, nothing, key), update };
+  const note = MOUSE
+    ? "Click a candidate to open it. Drag to zoom."
+    : "Tap a candidate to open it.";
+  return {
+    node: card("Pareto front", { note, tools: choosers }, chart.node, nothing, key),
+    update,
+  };
 }

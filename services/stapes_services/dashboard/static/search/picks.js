@@ -23,7 +23,14 @@ export function pickCards({ id, picks }) {
       h("p.note", MEANINGS[name]),
       h("p.large", figure(pick, "test_accuracy"), h("span.note", " in test")),
       h("p.note", pick.test && intervalInWords(pick.test)),
-      figureList(pick, ["val_accuracy", "latency_ms", "energy_mj", "fitness", "flash_bytes", "ram_bytes"]),
+      figureList(pick, [
+        "val_accuracy",
+        "latency_ms",
+        "energy_mj",
+        "fitness",
+        "flash_bytes",
+        "ram_bytes",
+      ]),
       bundleButton(id, name, "Download bundle", name === "recommended" ? ".primary" : ""),
     ),
   );

@@ -17,7 +17,8 @@ export function stageInWords({ progress, config }) {
   return others[progress.phase] ?? `Generation ${progress.generation} of ${config.generations}`;
 }
 
-const roughly = (seconds) => (seconds < 45 ? "under a minute" : `about ${duration(Math.max(seconds, 60))}`);
+const roughly = (seconds) =>
+  seconds < 45 ? "under a minute" : `about ${duration(Math.max(seconds, 60))}`;
 
 function totalLeft(left) {
   if (!left) return null;
@@ -61,7 +62,8 @@ export function progressCard({ search, time_left: left }) {
       ),
     waiting && warning("Waiting for ", prose(waiting)),
     search.error && failure(search.error),
-    !isUnfinished(search) && h("p.note", "All that had finished is kept, and resuming goes on from there."),
+    !isUnfinished(search) &&
+      h("p.note", "All that had finished is kept, and resuming goes on from there."),
   );
 }
 

@@ -19,7 +19,9 @@ const COLUMNS = [
 function rankCell({ rank, own_rank: own }) {
   const rise = own - rank;
   const title = `Rank ${own} by the search's weights`;
-  const moved = rise ? h("span.moved", { title }, `${rise > 0 ? "▲" : "▼"}${Math.abs(rise)}`) : null;
+  const moved = rise
+    ? h("span.moved", { title }, `${rise > 0 ? "▲" : "▼"}${Math.abs(rise)}`)
+    : null;
   return h("td.number", moved, rank ?? h("span.faint", "–"));
 }
 
@@ -64,7 +66,11 @@ export function tableCard(state, sliders) {
   function heading({ key, name, unit, text, better }) {
     const sorted = state.sort === key;
     function onclick() {
-      Object.assign(state, { sort: key, descending: sorted ? !state.descending : better > 0, page: 0 });
+      Object.assign(state, {
+        sort: key,
+        descending: sorted ? !state.descending : better > 0,
+        page: 0,
+      });
       update(model);
     }
     const order = sorted && (state.descending ? "descending" : "ascending");
@@ -96,13 +102,23 @@ export function tableCard(state, sliders) {
     const none = model.rows.length
       ? empty("No candidate matches", "Loosen the filters above.")
       : empty("No candidates yet", "The first generation is being proposed.");
-    const whole = h("table.candidates", h("thead", h("tr", COLUMNS.map(heading))), h("tbody", lines));
+    const whole = h(
+      "table.candidates",
+      h("thead", h("tr", COLUMNS.map(heading))),
+      h("tbody", lines),
+    );
     swap(body, page.length ? whole : none);
     const range = `${count(start + 1)}–${count(start + page.length)} of ${count(rows.length)}`;
-    swap(pager, page.length > 0 && [h("span.note", range), turner("Previous", -1), turner("Next", 1)]);
+    swap(
+      pager,
+      page.length > 0 && [h("span.note", range), turner("Previous", -1), turner("Next", 1)],
+    );
   }
 
   const csv = action("Download CSV", () => saveCsv(model.search.id, rows, state.weights));
   const note = "Move the weights to rank them anew. The search keeps its own.";
-  return { node: card("Candidates", { note, tools: csv }, sliders, filters.node, body, pager), update };
+  return {
+    node: card("Candidates", { note, tools: csv }, sliders, filters.node, body, pager),
+    update,
+  };
 }

@@ -18,8 +18,23 @@ function series(model, key, tone, marker) {
   ];
   const size = rows.length > 40 ? 0 : 6;
   return [
-    { glyph: "line", data: data(), style: { line_color: tone, line_width: 1.6, line_dash: measured ? [] : [5, 3] } },
-    { glyph: "scatter", data: data(), tip, style: { marker, size, line_color: tone, line_width: 1.5, fill_color: measured ? tone : "card" } },
+    {
+      glyph: "line",
+      data: data(),
+      style: { line_color: tone, line_width: 1.6, line_dash: measured ? [] : [5, 3] },
+    },
+    {
+      glyph: "scatter",
+      data: data(),
+      tip,
+      style: {
+        marker,
+        size,
+        line_color: tone,
+        line_width: 1.5,
+        fill_color: measured ? tone : "card",
+      },
+    },
   ];
 }
 
@@ -30,7 +45,10 @@ function trendCard(title, note, lines, signal) {
     const [first] = lines[0];
     const values = model.generations.map((row) => row[first]).filter((value) => value != null);
     chart.node.hidden = !values.length;
-    swap(nothing, !values.length && empty("No generation yet", "It is drawn as the search goes on."));
+    swap(
+      nothing,
+      !values.length && empty("No generation yet", "It is drawn as the search goes on."),
+    );
     if (!values.length) return null;
     const entries = lines.map(([, , , swatch, name]) => [swatch, name]);
     swap(key, legend([...entries, other && ["triangle", other.search.id]]));

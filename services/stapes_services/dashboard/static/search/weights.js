@@ -14,7 +14,14 @@ export function weightSliders(state, config, onChange) {
       const { alpha, beta, gamma } = state.weights ?? config;
       change({ alpha, beta, gamma, [name]: input.valueAsNumber });
     }
-    const input = h("input", { type: "range", min: 0, max, step: max / 100, "aria-label": NAMES[name], oninput });
+    const input = h("input", {
+      type: "range",
+      min: 0,
+      max,
+      step: max / 100,
+      "aria-label": NAMES[name],
+      oninput,
+    });
     return { name, input, output: h("output") };
   });
   const reset = h("button.quiet", { onclick: () => change(null) }, "Reset");
@@ -27,7 +34,9 @@ export function weightSliders(state, config, onChange) {
     reset.setAttribute("aria-disabled", !state.weights);
   }
   function change(weights) {
-    state.weights = names.some((name) => weights && weights[name] !== config[name]) ? weights : null;
+    state.weights = names.some((name) => weights && weights[name] !== config[name])
+      ? weights
+      : null;
     show();
     onChange();
   }

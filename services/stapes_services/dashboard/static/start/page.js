@@ -9,9 +9,23 @@ import { card, prose, searchAddress } from "stapes/widgets.js";
 
 // A field that no group takes goes under "More settings". `blamed` finds errors that name no field.
 const GROUPS = [
-  { title: "Limits", takes: /^max_/, blamed: /fits|over the limit/, note: "For the whole image, from PCM to logits. Empty means the chip's own." },
-  { title: "Weights", takes: /^(alpha|beta|gamma)$/, blamed: /alpha/, note: "Fitness = α·accuracy + β·Rmin/flash + γ·Emin/energy." },
-  { title: "Effort", takes: /^(population|generations|time_budget.*)$/, note: "More of each finds better models, and takes longer." },
+  {
+    title: "Limits",
+    takes: /^max_/,
+    blamed: /fits|over the limit/,
+    note: "For the whole image, from PCM to logits. Empty means the chip's own.",
+  },
+  {
+    title: "Weights",
+    takes: /^(alpha|beta|gamma)$/,
+    blamed: /alpha/,
+    note: "Fitness = α·accuracy + β·Rmin/flash + γ·Emin/energy.",
+  },
+  {
+    title: "Effort",
+    takes: /^(population|generations|time_budget.*)$/,
+    note: "More of each finds better models, and takes longer.",
+  },
 ];
 
 function errorPlace(input) {
@@ -22,11 +36,17 @@ function errorPlace(input) {
 const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 export async function showStart(page) {
-  const [api, stored] = await Promise.all(["openapi.json", "datasets"].map((path) => get(path, page.signal)));
+  const [api, stored] = await Promise.all(
+    ["openapi.json", "datasets"].map((path) => get(path, page.signal)),
+  );
   const { schemas } = api.components;
   const recordings = recordingsCard(schemas, stored, page.signal);
   const fields = fieldsOf(schemas, "NewSearch", "dataset");
-  const nodes = (names) => h("div.fields", names.map((name) => fields[name].node));
+  const nodes = (names) =>
+    h(
+      "div.fields",
+      names.map((name) => fields[name].node),
+    );
   const groups = GROUPS.map((group) => {
     const names = Object.keys(fields).filter((name) => group.takes.test(name));
     return { ...group, names, error: errorPlace(fields[names[0]].input) };
@@ -43,11 +63,20 @@ export async function showStart(page) {
     if (!values || !dataset) return;
     button.setAttribute("aria-busy", "true");
     try {
-      const search = await send("POST", "searches", { ...values, dataset }, { "Idempotency-Key": key });
+      const search = await send(
+        "POST",
+        "searches",
+        { ...values, dataset },
+        { "Idempotency-Key": key },
+      );
       location.hash = searchAddress(search.id);
     } catch (error) {
       if (error.status) key = randomKey();
-      showErrors(error, fields, groups.find(({ blamed }) => blamed?.test(error.message))?.error ?? general);
+      showErrors(
+        error,
+        fields,
+        groups.find(({ blamed }) => blamed?.test(error.message))?.error ?? general,
+      );
     }
     button.removeAttribute("aria-busy");
   }
@@ -61,5 +90,10 @@ export async function showStart(page) {
     h("details", h("summary", "More settings"), nodes(rest)),
     h("div.tools", button, general.node),
   );
-  page.show("New search", h("header.title", h("h1", "New search")), recordings.node, card("2. Settings", {}, form));
+  page.show(
+    "New search",
+    h("header.title", h("h1", "New search")),
+    recordings.node,
+    card("2. Settings", {}, form),
+  );
 }

@@ -16,12 +16,19 @@ export function recordingsCard(schemas, stored, signal) {
     h("input", { type: "file", accept: ".zip,application/zip", onchange: sendFile }),
     "A folder for each label, labels in the file names, or a CSV that lists them.",
   );
-  const list = field("Or choose a stored set", h("select", { onchange: () => choose(list.input.value) }));
+  const list = field(
+    "Or choose a stored set",
+    h("select", { onchange: () => choose(list.input.value) }),
+  );
   let [chosen, turn] = [null, 0]; // an answer counts only if nothing was chosen after it was asked for
 
   function offer(id) {
     const option = (set) =>
-      h("option", { value: set.id }, `${set.name} · ${plural(set.labels.length, "label")} · ${set.id.slice(0, 6)}`);
+      h(
+        "option",
+        { value: set.id },
+        `${set.name} · ${plural(set.labels.length, "label")} · ${set.id.slice(0, 6)}`,
+      );
     const none = h("option", { value: "" }, stored.length ? "Choose…" : "None is stored yet");
     swap(list.input, none, stored.toReversed().map(option));
     list.input.value = id;
@@ -77,15 +84,29 @@ export function recordingsCard(schemas, stored, signal) {
   const options = h(
     "details",
     h("summary", "How to read the zip"),
-    h("div.fields", Object.values(reading).map((each) => each.node)),
+    h(
+      "div.fields",
+      Object.values(reading).map((each) => each.node),
+    ),
     action("Read it again", sendFile),
   );
   return {
-    node: card("1. Recordings", {}, h("div.halves.roomy", file.node, list.node), status, options, summary),
+    node: card(
+      "1. Recordings",
+      {},
+      h("div.halves.roomy", file.node, list.node),
+      status,
+      options,
+      summary,
+    ),
     /** The data set's id, or null after asking for one. */
     require() {
       if (chosen) return chosen;
-      file.complain(status.hasChildNodes() ? "Wait until the recordings have been read." : "Upload recordings, or choose a stored set.");
+      file.complain(
+        status.hasChildNodes()
+          ? "Wait until the recordings have been read."
+          : "Upload recordings, or choose a stored set.",
+      );
       file.input.focus();
       return null;
     },

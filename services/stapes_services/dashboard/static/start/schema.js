@@ -6,7 +6,14 @@ import { sentence } from "stapes/figures.js";
 import { prose } from "stapes/widgets.js";
 
 const UNITS = { ms: "ms", s: "s", kb: "kB", mj: "mJ", bytes: "bytes" };
-const NAMES = { alpha: "α", beta: "β", gamma: "γ", r_min: "Rmin", e_min: "Emin", max_ram: "Max RAM" };
+const NAMES = {
+  alpha: "α",
+  beta: "β",
+  gamma: "γ",
+  r_min: "Rmin",
+  e_min: "Emin",
+  max_ram: "Max RAM",
+};
 
 function labelOf(name) {
   const [, stem, unit] = name.match(new RegExp(`^(.*?)(?:_(${Object.keys(UNITS).join("|")}))?$`));
@@ -24,11 +31,18 @@ function control({ type, enum: choices, default: usual, examples, ...limits }) {
   if (choices || type === "boolean") {
     const values = [...new Set([usual, ...(choices ?? [false, true])])];
     const text = (value) => ({ undefined: "default", true: "yes", false: "no" })[value] ?? value;
-    const select = h("select", values.map((value) => h("option", text(value))));
+    const select = h(
+      "select",
+      values.map((value) => h("option", text(value))),
+    );
     return [select, () => (select.selectedIndex ? values[select.selectedIndex] : undefined)];
   }
   if (type === "string") {
-    const input = h("input", { type: "text", spellcheck: "false", placeholder: usual ?? examples?.[0] });
+    const input = h("input", {
+      type: "text",
+      spellcheck: "false",
+      placeholder: usual ?? examples?.[0],
+    });
     return [input, () => input.value.trim() || undefined];
   }
   if (!["integer", "number"].includes(type)) return [];
@@ -52,7 +66,8 @@ export function fieldsOf(schemas, title, without) {
   for (const [name, property] of Object.entries(schemas[title].properties)) {
     const schema = plain(property, schemas);
     const [input, read] = name === without ? [] : control(schema);
-    if (input) fields[name] = { ...field(labelOf(name), input, prose(schema.description ?? "")), read };
+    if (input)
+      fields[name] = { ...field(labelOf(name), input, prose(schema.description ?? "")), read };
   }
   return fields;
 }
