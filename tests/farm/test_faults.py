@@ -161,7 +161,8 @@ def test_a_search_that_survives_every_fault_ends_as_an_undisturbed_one(
     finish_a_job_during(postgres.kill, postgres.start)
 
     # Redis dies with messages in it. Then one message comes three times.
-    farm.held_up_job(worker)
+    while farm.held_up_job(worker) and not farm.jobs("state = 'queued' AND role = 'worker'"):
+        lab.permit(1)
     queue = redis.Redis.from_url(broker.url)
     message = wait_for(lambda: queue.lindex(QUEUE, 0))
 
