@@ -1,6 +1,6 @@
 """No request that can be made from `/openapi.json`, valid or not, gets a 5xx or an unlisted answer.
 
-`STAPES_FUZZ_EXAMPLES=300` makes a long run of it, which adds boundary values and chains of calls.
+`STAPES_FUZZ_EXAMPLES=30` makes a long run of it, which adds boundary values and chains of calls.
 """
 
 import os
