@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 import stapes_workers.training  # noqa: F401  (one thread, as in a search)
 from stapes_core.blobs import BlobStore
+from stapes_core.config import PAPER_EPOCHS
 from stapes_core.dataset import ClipIndex, Part
-from stapes_core.paper import EPOCHS, PUBLISHED, PaperSpace
+from stapes_core.paper import PUBLISHED, PaperSpace
 from stapes_datasets.prepare import prepare
 from stapes_firmware.classifier import logits
 from stapes_firmware.front_end.samples import front_end_samples
@@ -31,7 +32,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--random", type=int, default=4)
-    parser.add_argument("--epochs", type=int, default=EPOCHS)
+    parser.add_argument("--epochs", type=int, default=PAPER_EPOCHS)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

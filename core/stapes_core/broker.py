@@ -4,10 +4,10 @@ There is one task, and it has no arguments: "a job may be waiting". Whoever gets
 controller, so a message that is lost, repeated or forged can't change who runs what.
 """
 
-from importlib.util import find_spec
 from typing import Any
 
 from stapes_core.errors import StapesError
+from stapes_core.extras import require_extra
 
 QUEUE = "stapes"
 WAKE_TASK = "stapes.wake"
@@ -16,8 +16,7 @@ _TIMEOUT_S = 5
 
 
 def celery_app(broker_url: str) -> Any:
-    if not (find_spec("celery") and find_spec("redis")):
-        raise StapesError("STAPES_BROKER_URL needs Celery: pip install 'stapes[farm]'.")
+    require_extra("farm", "celery", "redis")
     from celery import Celery
     from kombu.utils.url import parse_url
 

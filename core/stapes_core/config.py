@@ -1,6 +1,6 @@
 """What a user may set for one search."""
 
-from math import ceil, inf
+from math import ceil, inf, sqrt
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -9,19 +9,33 @@ from stapes_core.build import Engine
 from stapes_core.chip import NRF52840
 from stapes_core.figures import Footprint
 from stapes_core.message import Message
-from stapes_core.recipe import BATCH_CLIPS, FINAL_TRAINING, SEARCH_TRAINING, Recipe
+from stapes_core.recipe import BATCH_CLIPS, FINAL_TRAINING, SEARCH_TRAINING, PaperRecipe, Recipe
+from stapes_core.space_config import SpaceConfig
 
 BYTES_PER_KB = 1000
 
 # However few the clips, a network needs this many steps to settle.
 LEAST_STEPS_PER_EPOCH = 20
+# By default steps grow with the root of the clips: more clips need fewer passes over each.
+SEARCH_STEPS_PER_ROOT_CLIP, FINAL_STEPS_PER_ROOT_CLIP = 7, 200
+PAPER_EPOCHS, PAPER_FINAL_EPOCHS = 10, 75
+
+# Among many candidates, a small validation part picks only the luckiest.
+CLIPS_TO_JUDGE_A_POPULATION = 1600
+LEAST_PLACES = 20
 
 
 class SearchConfig(Message):
     population: int = Field(100, ge=2, le=10_000)
     generations: int = Field(15, ge=1, le=1000)
     seed: int = Field(0, ge=0, lt=2**63)
-    strategy: Literal["default", "fitness", "random"] = "default"
+    preset: Literal["default", "paper"] = Field("default", description="`paper`: as published")
+    strategy: str = Field(
+        "default",
+        pattern=r"^[A-Za-z][A-Za-z0-9_.-]{0,63}$",
+        description="`default`, `fitness`, `nsga2`, `random`, or an installed one",
+        examples=["default", "fitness", "nsga2", "random"],
+    )
     engine: Engine = "compiled"
     boards: Literal["auto", "real", "emulated", "finalists"] = Field(
         "auto",
@@ -39,11 +53,20 @@ class SearchConfig(Message):
     max_flash_kb: float | None = Field(None, gt=0)
     max_ram_kb: float | None = Field(None, gt=0)
 
-    epochs: int = Field(8, ge=1, le=10_000, description="For each candidate of the search")
-    final_epochs: int = Field(200, ge=1, le=10_000, description="For each finalist")
+    epochs: int | None = Field(
+        None, ge=1, le=10_000, description="For each candidate. Default: 8 at 3,200 clips"
+    )
+    final_epochs: int | None = Field(
+        None, ge=1, le=10_000, description="For each finalist. Default: 226 at 3,200 clips"
+    )
     finalists: int | None = Field(
         None, ge=1, le=100, description="Default: a tenth of the population, from 4 to 10"
     )
+    time_budget_s: float | None = Field(
+        None, gt=0, le=10**8, description="Cuts the search to end about then, finalists included"
+    )
+    refit: bool = Field(False, description="After the test, train the pick again on every clip")
+    space: SpaceConfig = SpaceConfig()
 
     @model_validator(mode="after")
     def _fitness_weighs_something(self) -> Self:
@@ -51,9 +74,25 @@ class SearchConfig(Message):
             raise ValueError("alpha, beta and gamma are all 0")
         return self
 
+    @model_validator(mode="after")
+    def _the_paper_is_unchanged(self) -> Self:
+        if self.preset == "paper" and (self.strategy != "default" or self.space != SpaceConfig()):
+            raise ValueError("the paper preset has its own strategy and space")
+        return self
+
+    @property
+    def is_guided(self) -> bool:
+        return self.preset == self.strategy == "default"
+
+    def places(self, validation_clips: int) -> int:
+        """How many candidates a generation trains."""
+        share = min(validation_clips / CLIPS_TO_JUDGE_A_POPULATION, 1) if self.is_guided else 1
+        return max(round(self.population * share), min(self.population, LEAST_PLACES))
+
     @property
     def finalist_count(self) -> int:
-        return self.finalists or min(max(self.population // 10, 4), 10)
+        most = 3 if self.preset == "paper" else 10
+        return self.finalists or min(max(self.population // 10, 4), most)
 
     @property
     def ram_limit_bytes(self) -> float:
@@ -63,9 +102,18 @@ class SearchConfig(Message):
     def flash_limit_bytes(self) -> float:
         return min((self.max_flash_kb or inf) * BYTES_PER_KB, NRF52840.flash_bytes)
 
-    def recipe(self, train_clips: int, final: bool, equal_labels: bool = False) -> Recipe:
-        steps_per_epoch = max(ceil(train_clips / BATCH_CLIPS), LEAST_STEPS_PER_EPOCH)
-        steps = steps_per_epoch * (self.final_epochs if final else self.epochs)
+    def recipe(
+        self, train_clips: int, final: bool, equal_labels: bool = False
+    ) -> Recipe | PaperRecipe:
+        epochs = self.final_epochs if final else self.epochs
+        if self.preset == "paper":
+            epochs = epochs or (PAPER_FINAL_EPOCHS if final else PAPER_EPOCHS)
+            return PaperRecipe(epochs=epochs, equal_labels=equal_labels)
+        if epochs:
+            steps = epochs * max(ceil(train_clips / BATCH_CLIPS), LEAST_STEPS_PER_EPOCH)
+        else:
+            rate = FINAL_STEPS_PER_ROOT_CLIP if final else SEARCH_STEPS_PER_ROOT_CLIP
+            steps = ceil(rate * sqrt(max(train_clips, 2 * BATCH_CLIPS)))
         settings = FINAL_TRAINING if final else SEARCH_TRAINING
         return Recipe(steps=steps, equal_labels=equal_labels, **settings)
 

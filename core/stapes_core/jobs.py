@@ -11,7 +11,7 @@ from stapes_core.figures import Measurement
 from stapes_core.front_end import FrontEnd
 from stapes_core.genome import Genome
 from stapes_core.message import Digest, Message
-from stapes_core.recipe import Recipe
+from stapes_core.recipe import PaperRecipe, Recipe
 
 Role = Literal["worker", "device"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -58,9 +58,13 @@ class Tally(Message):
     clips: int = Field(gt=0)
 
 
+Tallies = Annotated[list[Tally], Field(min_length=1)]
+
+
 class Scored(Message):
     kind: Literal["scored"] = "scored"
-    tallies: list[Tally] = Field(min_length=1)
+    tallies: Tallies
+    at_gains_db: dict[int, Tallies] = Field({}, description="Of the clips made softer or louder")
 
 
 class Failure(Message):
@@ -72,20 +76,32 @@ class Failure(Message):
 class _Training(Message):
     role: ClassVar[Role] = "worker"
     genome: Genome
-    recipe: Recipe
+    recipe: Recipe | PaperRecipe
     seed: tuple[int, ...]
     label_count: int
     train: Part
     validation: Part
+    noise: Digest | None = Field(None, description="The data set's background recordings")
+
+    @property
+    def parts(self) -> list[Part]:
+        """Those that it trains on."""
+        return [self.train, self.validation]
 
     def blobs(self) -> list[Digest]:
-        return [*self.train.blobs(), *self.validation.blobs()]
+        digests = [digest for part in (*self.parts, self.validation) for digest in part.blobs()]
+        return list(dict.fromkeys(filter(None, (*digests, self.noise))))
 
 
 class TrainJob(_Training):
     kind: Literal["train"] = "train"
     result: ClassVar[type[Message]] = Trained
     probe_clips: int
+    also: tuple[Part, ...] = Field((), description="For a refit: the other parts, to train on too")
+
+    @property
+    def parts(self) -> list[Part]:
+        return [self.train, *self.also]
 
 
 class FoldJob(_Training):

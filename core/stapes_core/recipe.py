@@ -1,12 +1,19 @@
 """How long and how hard a candidate is trained."""
 
-from typing import Any
+from math import ceil
+from typing import Any, Self
 
 from pydantic import Field
 
 from stapes_core.message import Message
 
 BATCH_CLIPS = 64
+PAPER_BATCH_CLIPS = 32
+
+# The fewer the clips, the more often each is rerecorded. Of very many, only a sample is.
+RERECORDED_CLIPS = 12_000
+MOST_RERECORDINGS = 4
+MOST_RERECORDED_CLIPS = 24_000
 
 
 class Augmentation(Message):
@@ -28,16 +35,45 @@ class Recipe(Message):
     label_smoothing: float = 0.1
     equal_labels: bool = Field(False, description="Draw and score each label alike")
     augmentation: Augmentation = Augmentation()
+    most_clips: int | None = Field(None, gt=0, description="A larger training part is sampled")
+    rerecord: bool = Field(False, description="Also train on clips as if recorded elsewhere")
+
+    def step_count(self, clips: int) -> int:
+        return self.steps
+
+    def shortened(self, share: float) -> Self:
+        return self.model_copy(update={"steps": max(int(self.steps * share), 1)})
+
+    def rerecordings(self, clips: int) -> int:
+        return min(ceil(RERECORDED_CLIPS / clips), MOST_RERECORDINGS) if self.rerecord else 0
+
+    def rerecorded_clips(self, clips: int) -> int:
+        return self.rerecordings(clips) * min(clips, MOST_RERECORDED_CLIPS)
+
+
+class PaperRecipe(Message):
+    """Keras's `fit` on waveforms."""
+
+    epochs: int = Field(gt=0)
+    equal_labels: bool = Field(False, description="Score each label alike")
+
+    def step_count(self, clips: int) -> int:
+        return self.epochs * ceil(clips / PAPER_BATCH_CLIPS)
+
+    def shortened(self, share: float) -> Self:
+        return self.model_copy(update={"epochs": max(int(self.epochs * share), 1)})
 
 
 # Both were chosen on inner speaker folds of three public sets, one recipe for all of them.
 SEARCH_TRAINING: dict[str, Any] = {
     "learning_rate": 0.03,
     "weight_decay": 0.3,
+    "most_clips": 12_000,
     "augmentation": Augmentation(time_shift=0.1, time_stretch=0.15, band_warp=0.04, colour=0.2),
 }
 FINAL_TRAINING: dict[str, Any] = {
     "weight_decay": 0.1,
+    "rerecord": True,
     "augmentation": Augmentation(
         time_shift=0.15,
         time_stretch=0.25,

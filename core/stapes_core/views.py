@@ -15,7 +15,7 @@ from stapes_core.message import Digest, Message
 from stapes_core.ranking import Fitness, PickName
 
 SearchState = Literal["queued", "running", "done", "failed", "cancelled"]
-Phase = Literal["evolving", "finalists", "testing", "finished"]
+Phase = Literal["evolving", "finalists", "testing", "refitting", "finished"]
 Boards = Literal["real", "emulated", "finalists"]
 CandidateState = Literal["duplicate", "rejected", "training", "measuring", "measured", "failed"]
 
@@ -41,6 +41,7 @@ class TestReport(Message):
     clips: int
     speakers: dict[str, float] = Field(description="The accuracy for each, if they are known")
     labels: dict[str, float] = Field(description="The share of each one's clips that it got right")
+    at_gains_db: dict[int, float] = Field({}, description="With the clips made softer or louder")
 
 
 class CandidateView(Message):
@@ -75,6 +76,7 @@ class Counts(Message):
     """Of the generations' candidates. Finalists are counted apart."""
 
     proposed: int
+    screened: int = Field(description="Dropped by the surrogate, and not stored")
     duplicate: int
     rejected: int
     trained: int

@@ -16,6 +16,7 @@ from stapes_core.errors import ConflictError, FailureKind, NotFoundError
 from stapes_core.farm import Claim, Queue, Task
 from stapes_core.jobs import Failure, Role
 from stapes_services.search import boards, outcomes
+from stapes_services.search.budget import TAKEN_UP
 from stapes_services.search.records import Records
 from stapes_services.store.tables import UNFINISHED, JobRow, SearchRow, now
 
@@ -147,6 +148,8 @@ def expire(search: Records) -> list[JobRow]:
 
 def forgive_downtime(search: Records, restarted: bool) -> None:
     """Nobody could renew while the controller was away. After a restart its own pool is gone."""
+    if search.config.time_budget_s:
+        search.log(TAKEN_UP)
     for job in search.jobs(JobRow.state == "leased"):
         job.expires_at = now() + LEASE
         if restarted and job.holder_is_local:

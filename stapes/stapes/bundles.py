@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from stapes_datasets.inspection import Task
     from stapes_firmware.bundle import Evaluation, Prediction
 
 
@@ -17,8 +18,10 @@ def predict(bundle: Path | str, files: Iterable[Path | str] | Path | str) -> lis
     return Bundle.load(bundle).predict(files)
 
 
-def evaluate(bundle: Path | str, data: Path | str, *, pattern: str | None = None) -> Evaluation:
+def evaluate(
+    bundle: Path | str, data: Path | str, *, pattern: str | None = None, label: Task | None = None
+) -> Evaluation:
     """The accuracy on every clip of a labelled set."""
     from stapes_firmware.bundle import Bundle
 
-    return Bundle.load(bundle).evaluate(data, pattern)
+    return Bundle.load(bundle).evaluate(data, pattern, label)

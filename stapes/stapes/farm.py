@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from math import ceil
 
-from stapes_core.build import Engine
 from stapes_core.client import Client
+from stapes_core.config import SearchConfig
+from stapes_core.extras import require_extra
 from stapes_core.runner import Runner, running
 from stapes_core.settings import Settings
 
@@ -23,9 +24,11 @@ class Farm:
     exits: ExitStack
     pool: list[Runner] = field(default_factory=list)
 
-    def check_engine(self, engine: Engine) -> None:
-        """A farm's boards may come later, but the local pool has only what is set up here."""
-        if self.is_local and engine == "tflm":
+    def check_pool(self, config: SearchConfig) -> None:
+        """A farm's members may come later, but the local pool has only what is set up here."""
+        if self.is_local and config.preset == "paper":
+            require_extra("paper", "kapre")
+        if self.is_local and config.engine == "tflm":
             from stapes_firmware import tflm
 
             tflm.check()

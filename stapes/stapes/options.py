@@ -1,6 +1,7 @@
 """A search's options, from a file and from arguments."""
 
 import json
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +15,12 @@ from stapes_core.errors import StapesError, describe_invalid
 from stapes_datasets.inspection import Task
 
 MOST_CONFIG_BYTES = 1_000_000
+
+_UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_DURATION_PART = re.compile(
+    r"(\d+(?:\.\d+)?) *(s|secs?|seconds?|m|mins?|minutes?|h|hours?|d|days?)(?![a-z]) *"
+)
+_DURATION = re.compile(f"(?:{_DURATION_PART.pattern})+")
 
 
 class SearchOptions(SearchConfig):
@@ -30,6 +37,8 @@ def read_options(file: Path | str | None, given: Mapping[str, Any]) -> SearchOpt
     """Arguments that are not None win over the file."""
     values = _read_file(Path(file)) if file else {}
     values |= {name: value for name, value in given.items() if value is not None}
+    if "time_budget" in values:
+        values["time_budget_s"] = _seconds(values.pop("time_budget"))
     if unknown := sorted(set(values) - set(SearchOptions.model_fields)):
         known = ", ".join(SearchOptions.model_fields)
         raise StapesError(f"There is no option {unknown[0]!r}. The options are: {known}.")
@@ -37,6 +46,15 @@ def read_options(file: Path | str | None, given: Mapping[str, Any]) -> SearchOpt
         return SearchOptions(**values)
     except ValidationError as error:
         raise StapesError(describe_invalid(error.errors())) from None
+
+
+def _seconds(duration: object) -> float:
+    """A bare number could be meant as minutes or as seconds, so it needs its unit."""
+    if not _DURATION.fullmatch(text := str(duration).strip().lower()):
+        raise StapesError(
+            f"Give the time budget with its unit, as 90s, 10m or 1h30m, not {text!r}."
+        )
+    return sum(float(count) * _UNITS_S[unit[0]] for count, unit in _DURATION_PART.findall(text))
 
 
 def _read_file(path: Path) -> dict[str, Any]:

@@ -5,8 +5,6 @@ import pytest
 from stapes_core.config import SearchConfig
 from stapes_core.figures import Footprint
 from stapes_core.ranking import Fitness, Point, choose_finalists, choose_picks, front
-from stapes_core.space import SearchSpace
-from stapes_core.strategies import make_strategy
 
 FITNESS = Fitness(0.6, 0.2, 0.2, r_min_bytes=10_000, e_min_mj=0.02)
 
@@ -70,24 +68,6 @@ def test_finalists_are_distinct_hold_the_likely_picks_and_ignore_order(seed):
     assert choose_finalists(shuffled, shuffled, FITNESS, 6) == chosen
     narrowed = choose_finalists(points, points[:3], FITNESS, 6)
     assert set(narrowed) == {*points[:3], picks["fittest"], picks["fastest"]}
-
-
-def test_parents_are_the_fittest_and_the_front_of_all_generations():
-    space, rng = SearchSpace(1000, 16_000, 10), Random(0)
-    accurate, fittest = point(1, 0.99, 900_000, 9.0), point(2, 0.9, 10_000, 0.02)
-    runner_up = point(3, 0.89, 10_000, 0.02)
-    points = [accurate, fittest, runner_up, *(point(i, 0.5, 50_000, 1.0) for i in range(4, 20))]
-    genomes = {p.id: space.sample(rng) for p in points}
-
-    def parents(name):
-        strategy = make_strategy(SearchConfig(population=10, strategy=name), space)
-        strategy.tell(points, genomes, FITNESS)
-        return [strategy.ask(rng).parents for _ in range(100)]
-
-    assert set().union(*parents("default")) == {1, 2, 3}
-    assert set().union(*parents("fitness")) == {2, 3}
-    assert set(map(len, parents("default"))) == {1, 2}
-    assert set(parents("random")) == {()}
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 from stapes_core.genome import Block
 from stapes_core.layers import fingerprint, unfold
 from stapes_core.space import SearchSpace
+from stapes_core.space_config import SpaceConfig
 
 
 def macs(genome):
@@ -19,7 +20,7 @@ def test_every_operation_stays_inside_the_space(window_ms, rate_hz):
     for _ in range(40):
         fresh = space.sample(rng)
         genome = space.mutate(space.cross(genome, fresh, rng), rng)
-        for each in (fresh, genome, space.shrink(genome, rng)):
+        for each in (fresh, genome, space.design(rng), space.shrink(genome, rng)):
             assert each in space
             assert each.front_end.sample_rate_hz <= max(rate_hz, 8000)
             assert each.front_end.clip_samples * 1000 == window_ms * each.front_end.sample_rate_hz
@@ -74,3 +75,37 @@ def test_genes_with_no_effect_make_no_new_candidate():
         return fingerprint(smallest.model_copy(update={"temporal": blocks}), 10)
 
     assert with_last() == with_last(kernel=9, stride=2, pool="average") != with_last(channels=12)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_space_from_a_config_yields_only_its_own_values(seed):
+    rng = Random(seed)
+
+    def some(*values):
+        return rng.sample(values, rng.randint(1, len(values)))
+
+    def blocks(least):
+        genes = {"kind": some("conv", "separable"), "channels": some(3, 10, 7)}
+        genes |= {"kernel": some(2, 4), "stride": some(4, 1), "residual": some(True, False)}
+        depth = {"least_blocks": least, "most_blocks": least + rng.randrange(3)}
+        return genes | {"pool": some("none", "max")} | depth
+
+    given = {
+        "front_end": {"mel_bands": some(10, 20), "hop_ms": some(50, 25), "rate_hz": some(8000)},
+        "planar": blocks(seed % 2),
+        "temporal": blocks(rng.randrange(1 - seed % 2, 3)),
+        "head": {"summary": some("max", "flatten"), "hidden_units": some(0, 5)},
+    }
+    space = SearchSpace(1000, 16_000, 10, SpaceConfig(**given))
+    genome = space.smallest()
+    for _ in range(20):
+        genome = space.mutate(space.cross(genome, space.design(rng), rng), rng)
+        for each in (genome, space.sample(rng), space.shrink(genome, rng)):
+            assert each in space
+            assert each.front_end.mel_bands in given["front_end"]["mel_bands"]
+            assert each.front_end.hop_samples // 8 in given["front_end"]["hop_ms"]
+            parts = [("head", each.head)]
+            parts += [
+                (name, block) for name in ("planar", "temporal") for block in getattr(each, name)
+            ]
+            assert all(value in given[name][gene] for name, part in parts for gene, value in part)

@@ -29,9 +29,21 @@ def test_a_config_file_as_people_save_it(tmp_path, name, text):
         ("a.yaml", "alpha: 0,6", "alpha"),
         ("a.yaml", "max_ram_kb: .nan", "max_ram_kb"),
         ("a.yaml", "alpha: 0\nbeta: 0\ngamma: 0", "all 0"),
+        ("a.yaml", "time_budget: 10", "with its unit"),
+        ("a.yaml", "time_budget: 10 months", "with its unit"),
+        ("a.yaml", "preset: paper\nstrategy: random", "its own strategy"),
+        ("a.yaml", "space: {temporal: {chanels: [8]}}", "space.temporal.chanels"),
+        ("a.yaml", "space: {temporal: {least_blocks: 7}}", "more than most_blocks"),
     ],
 )
 def test_a_wrong_config_file_is_told_why(tmp_path, name, text, told):
     (tmp_path / name).write_text(text)
     with pytest.raises(StapesError, match=told):
         read_options(tmp_path / name, {})
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("90s", 90), ("10 Min", 600), ("1.5h", 5400), ("1h 30m", 5400)]
+)
+def test_a_time_budget_has_a_unit(text, seconds):
+    assert read_options(None, {"time_budget": text}).time_budget_s == seconds

@@ -7,20 +7,23 @@ from stapes_core.dataset import ClipIndex, Part
 from stapes_core.front_end import FrontEnd
 from stapes_datasets.audio import at_rate
 from stapes_firmware.front_end import features
-from stapes_workers.features import FeatureCache
+from stapes_workers.features import FeatureCache, Take
+from stapes_workers.rerecording import amplified
+
+
+def store(blobs, labels):
+    """Each clip's speaker is its row."""
+    clips, stored = len(labels), io.BytesIO()
+    pcm = np.random.default_rng(0).integers(-3000, 3000, (clips, 16_000), np.int16)
+    np.save(stored, pcm)
+    index = ClipIndex(paths=["x"] * clips, labels=labels, groups=list(map(str, range(clips))))
+    audio, listing = blobs.add(stored.getvalue()), blobs.add(index.model_dump_json().encode())
+    return pcm, Part(audio=audio, index=listing, clips=clips, groups=clips)
 
 
 def test_cached_features_are_the_front_ends_bytes_and_the_cache_keeps_its_limit(tmp_path):
-    blobs, stored = BlobStore(tmp_path / "blobs"), io.BytesIO()
-    pcm = np.random.default_rng(0).integers(-3000, 3000, (300, 16_000), np.int16)
-    np.save(stored, pcm)
-    index = ClipIndex(paths=["x"] * 300, labels=[0, 1] * 150, groups=["a"] * 300)
-    part = Part(
-        audio=blobs.add(stored.getvalue()),
-        index=blobs.add(index.model_dump_json().encode()),
-        clips=300,
-        groups=1,
-    )
+    blobs = BlobStore(tmp_path / "blobs")
+    pcm, part = store(blobs, [0, 1] * 150)
     cache = FeatureCache(blobs, tmp_path / "features", limit_bytes=400_000)
     for rate_hz in (8000, 16_000, 8000):
         for normalization in ("peak", "band_mean"):
@@ -35,3 +38,17 @@ def test_cached_features_are_the_front_ends_bytes_and_the_cache_keeps_its_limit(
             expected = features(spec, at_rate(pcm, rate_hz))
             np.testing.assert_array_equal(cache.examples(part, spec).features, expected)
             assert len(list(cache.folder.iterdir())) == 1
+
+
+def test_a_sample_of_a_large_part_keeps_its_rare_label_and_the_right_rows(tmp_path):
+    blobs = BlobStore(tmp_path / "blobs")
+    pcm, part = store(blobs, [0] * 95 + [1] * 5)
+    spec = FrontEnd(
+        sample_rate_hz=16_000, clip_samples=16_000, fft_size=256, hop_samples=999, mel_bands=8
+    )
+    cache = FeatureCache(blobs, tmp_path / "features")
+    whole, sample = cache.examples(part, spec), cache.examples(part, spec, Take(most_clips=20))
+    assert np.bincount(sample.labels).tolist() == [15, 5]
+    np.testing.assert_array_equal(sample.features, whole.features[sample.groups.astype(int)])
+    quiet = cache.examples(part, spec, Take(gain_db=-60)).features
+    np.testing.assert_array_equal(quiet, features(spec, amplified(pcm, -60)))

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,13 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stapes_core.blobs import BlobStore, scratch_file
-from stapes_core.dataset import STORED_RATE_HZ, ClipIndex, Part
+from stapes_core.dataset import ClipIndex, Part
 from stapes_core.front_end import FrontEnd
+from stapes_core.message import Digest
 from stapes_datasets.audio import at_rate
 from stapes_firmware.front_end import log_mel, normalize
+from stapes_firmware.front_end.samples import front_end_samples
+from stapes_workers.rerecording import Pcm, amplified, rerecorded
 
 CACHE_LIMIT_BYTES = 2_000_000_000
 _SAMPLES_AT_ONCE = 4_000_000
+_PROBE_CLIPS = 2
 
 
 @dataclass(frozen=True)
@@ -29,9 +34,31 @@ class Examples:
     def __getitem__(self, rows: NDArray[np.bool_ | np.intp]) -> "Examples":
         return Examples(self.features[rows], self.labels[rows], self.groups[rows])
 
-    def __add__(self, other: "Examples") -> "Examples":
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Examples(*map(np.concatenate, pairs))
+    @classmethod
+    def join(cls, parts: Iterable["Examples"]) -> "Examples":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*(np.concatenate(column) if column[1:] else column[0] for column in columns))
+
+
+@dataclass(frozen=True)
+class Take:
+    """Which of a part's clips, and what is done to their sound."""
+
+    most_clips: int | None = None
+    gain_db: float = 0
+    rerecording: int | None = None  # its seed
+    noise: Digest | None = None
+
+    def generator(self) -> np.random.Generator:
+        return np.random.default_rng(self.rerecording or 0)
+
+    def change(self, clips: Pcm, background: Pcm | None, rng: np.random.Generator) -> Pcm:
+        if self.rerecording is not None:
+            return rerecorded(clips, background, rng)
+        return amplified(clips, self.gain_db) if self.gain_db else clips
+
+
+AS_RECORDED = Take()
 
 
 class FeatureCache:
@@ -42,26 +69,41 @@ class FeatureCache:
         self.folder = folder
         self.limit_bytes = limit_bytes
 
-    def examples(self, part: Part, spec: FrontEnd) -> Examples:
-        features = normalize(spec, self._log_mel(part, spec))
-        return Examples(features, *_read_index(self.blobs.path(part.index)))
+    def examples(self, part: Part, spec: FrontEnd, take: Take = AS_RECORDED) -> Examples:
+        labels, groups = self.index(part)
+        rows = _sample(labels, take.most_clips)
+        features = normalize(spec, self._log_mel(part, spec, take, rows))
+        return Examples(features, labels[rows], groups[rows])
 
-    def pcm(self, part: Part, spec: FrontEnd, rows: slice | NDArray[np.intp]) -> NDArray[np.int16]:
+    def index(self, part: Part) -> tuple[NDArray[np.int32], NDArray[np.object_]]:
+        """Each clip's label and speaker."""
+        return _read_index(self.blobs.path(part.index))
+
+    def windows(self, part: Part) -> Pcm:
         """Mapped anew each time, so that a large set's pages don't pile up in this process."""
-        stored = np.load(self.blobs.path(part.audio), mmap_mode="r")
-        return at_rate(np.array(stored[rows]), spec.sample_rate_hz)
+        return np.asarray(np.load(self.blobs.path(part.audio), mmap_mode="r"))
 
-    def _log_mel(self, part: Part, spec: FrontEnd) -> NDArray[np.int8]:
-        stored_samples = spec.clip_samples * STORED_RATE_HZ // spec.sample_rate_hz
-        path = self.folder / f"{part.audio[:24]}-{_signature(spec, stored_samples)}.npy"
+    def pcm(self, part: Part, spec: FrontEnd, rows: NDArray[np.intp]) -> Pcm:
+        return front_end_samples(spec, self.windows(part)[rows])
+
+    def _log_mel(
+        self, part: Part, spec: FrontEnd, take: Take, rows: NDArray[np.intp]
+    ) -> NDArray[np.int8]:
+        stored_samples = self.windows(part).shape[1]
+        path = self.folder / f"{_signature(part, spec, take, stored_samples)}.npy"
         with suppress(FileNotFoundError):
             os.utime(path)
             return np.asarray(np.load(path, mmap_mode="r"))
-        levels = np.empty((part.clips, spec.frames, spec.mel_bands), np.int8)
-        clips_at_once = max(_SAMPLES_AT_ONCE // stored_samples, 1)
-        for start in range(0, part.clips, clips_at_once):
-            rows = slice(start, start + clips_at_once)
-            levels[rows] = log_mel(spec, self.pcm(part, spec, rows))
+        levels = np.empty((len(rows), spec.frames, spec.mel_bands), np.int8)
+        clips_at_once, rng = max(_SAMPLES_AT_ONCE // stored_samples, 1), take.generator()
+        background = None
+        if take.noise:
+            noise = np.load(self.blobs.path(take.noise), mmap_mode="r")
+            background = at_rate(noise[: len(noise) // 2 * 2], spec.sample_rate_hz)
+        for start in range(0, len(rows), clips_at_once):
+            some = slice(start, start + clips_at_once)
+            clips = self.pcm(part, spec, rows[some])
+            levels[some] = log_mel(spec, take.change(clips, background, rng))
         self._make_room(levels.nbytes)
         with scratch_file(self.folder) as (file, partial):
             np.save(file, levels)
@@ -83,12 +125,22 @@ class FeatureCache:
                 path.unlink(missing_ok=True)
 
 
-def _signature(spec: FrontEnd, stored_samples: int) -> str:
-    """Hashes what the resampler and front end make of noise, so no release reads stale bytes."""
-    noise = np.random.default_rng(0).integers(-999, 999, (1, stored_samples), np.int16)
-    levels = log_mel(spec, at_rate(noise, spec.sample_rate_hz))
-    genes = spec.model_dump_json(exclude={"normalization"}).encode()
-    return hashlib.sha256(genes + levels.tobytes()).hexdigest()[:24]
+def _sample(labels: NDArray[np.int32], most_clips: int | None) -> NDArray[np.intp]:
+    """The labels take turns, so that a rare one keeps all of its clips."""
+    if not most_clips or len(labels) <= most_clips:
+        return np.arange(len(labels))
+    turns, rng = np.empty(len(labels), np.intp), np.random.default_rng(0)
+    for label in np.unique(labels):
+        turns[labels == label] = rng.permutation(np.count_nonzero(labels == label))
+    return np.sort(np.argsort(turns, kind="stable")[:most_clips])
+
+
+def _signature(part: Part, spec: FrontEnd, take: Take, stored_samples: int) -> str:
+    """Hashes what all the steps make of noise too, so that no release reads stale bytes."""
+    noise = np.random.default_rng(0).integers(-999, 999, (_PROBE_CLIPS, stored_samples), np.int16)
+    levels = log_mel(spec, take.change(front_end_samples(spec, noise), None, take.generator()))
+    genes = spec.model_dump_json(exclude={"normalization"})
+    return hashlib.sha256(f"{part!r}{take!r}{genes}".encode() + levels.tobytes()).hexdigest()[:48]
 
 
 @lru_cache(maxsize=8)

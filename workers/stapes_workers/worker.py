@@ -2,23 +2,36 @@
 
 import io
 from collections import Counter
+from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stapes_core.dataset import Part
+from stapes_core.front_end import FrontEnd
 from stapes_core.jobs import FoldJob, Probe, Scored, ScoreJob, Tally, Trained, TrainJob
 from stapes_core.layers import unfold
 from stapes_core.message import Digest
+from stapes_core.recipe import MOST_RERECORDED_CLIPS, PaperRecipe, Recipe
 from stapes_core.scoring import accuracy
 from stapes_core.settings import Settings
 from stapes_firmware.compiler import HostNetwork
+from stapes_firmware.front_end import features
+from stapes_firmware.front_end.samples import front_end_samples
+from stapes_firmware.graph import Graph
 from stapes_firmware.tflite_file import read_tflite, write_tflite
-from stapes_workers.features import Examples, FeatureCache
+from stapes_workers.features import AS_RECORDED, Examples, FeatureCache, Take
+from stapes_workers.rerecording import Pcm
 from stapes_workers.training import FloatModel, train
 
+if TYPE_CHECKING:
+    from stapes_workers.paper.training import PaperModel
+
 MOST_REPEATED_SHARE = 4
+TEST_GAINS_DB = (-20, 20)
 
 
 class Worker:
@@ -33,47 +46,107 @@ class Worker:
             case TrainJob():
                 return self._train(job)
             case FoldJob():
-                return self._fold(job)
+                tflite = write_tflite(self._fit(job, job.held_out).quantize())
+                return self._score(tflite, job.genome.front_end, job.parts, job.held_out)
             case ScoreJob():
                 tflite = self.blobs.path(job.model).read_bytes()
-                return _score(tflite, self.cache.examples(job.part, job.front_end))
+                return self._score(tflite, job.front_end, [job.part])
 
     def _train(self, job: TrainJob) -> Trained:
-        spec = job.genome.front_end
-        model = _fit(job, self.cache.examples(job.train, spec))
+        spec, model = job.genome.front_end, self._fit(job)
         tflite = write_tflite(model.quantize())
-        validation = self.cache.examples(job.validation, spec)
-        logits = _int8_logits(tflite, validation)
+        graph = read_tflite(tflite)
+        validation = self._inputs(graph, spec, job.validation)
+        logits = _int8_logits(graph, validation)
+        float_logits = (
+            model.logits(validation.features)
+            if isinstance(model, FloatModel)
+            else model.float_logits(self.cache.windows(job.validation))
+        )
         rows = np.unique(np.linspace(0, job.validation.clips - 1, job.probe_clips).astype(np.intp))
         clips = self._store(self.cache.pcm(job.validation, spec, rows))
         return Trained(
             model=self.blobs.add(tflite),
             val_accuracy=_accuracy(logits, validation, job),
-            float_val_accuracy=_accuracy(model.logits(validation.features), validation, job),
+            float_val_accuracy=_accuracy(float_logits, validation, job),
             probe=Probe(clips=clips, logits=logits[rows].tolist()),
             curve=model.curve,
-            verdicts=self._store(logits.argmax(1).astype(np.int16)),
+            verdicts=None if job.also else self._store(logits.argmax(1).astype(np.int16)),
         )
+
+    def _fit(
+        self, job: TrainJob | FoldJob, without: str | None = None
+    ) -> "FloatModel | PaperModel":
+        recipe = job.recipe
+        if isinstance(recipe, PaperRecipe):
+            return self._fit_as_published(job, recipe, without)
+        takes = _takes(recipe, sum(part.clips for part in job.parts), job.noise)
+        examples = Examples.join(
+            self.cache.examples(part, job.genome.front_end, take)
+            for part in job.parts
+            for take in takes
+        )
+        rng = np.random.default_rng(job.seed)
+        if without is not None:
+            examples = examples[examples.groups != without]
+        if recipe.equal_labels:
+            examples = examples[_equally_often(examples.labels, rng)]
+        layers = unfold(job.genome, job.label_count)
+        return train(layers, recipe, examples.features, examples.labels, rng)
+
+    def _fit_as_published(
+        self, job: TrainJob | FoldJob, recipe: PaperRecipe, without: str | None
+    ) -> "PaperModel":
+        from stapes_workers.paper import training
+
+        def clips(parts: Sequence[Part]) -> tuple[Pcm, NDArray[np.int32]]:
+            windows, labels = [], []
+            for part in parts:
+                own_labels, groups = self.cache.index(part)
+                windows.append(self.cache.windows(part)[groups != without])
+                labels.append(own_labels[groups != without])
+            return np.concatenate(windows), np.concatenate(labels)
+
+        validation = None if job.validation in job.parts else clips([job.validation])
+        pcm, labels = clips(job.parts)
+        return training.train(
+            job.genome, job.label_count, pcm, labels, recipe.epochs, job.seed, validation
+        )
+
+    def _score(
+        self, tflite: bytes, spec: FrontEnd, parts: Sequence[Part], speaker: str | None = None
+    ) -> Scored:
+        graph = read_tflite(tflite)
+
+        def tally(gain_db: int) -> list[Tally]:
+            take = Take(gain_db=gain_db)
+            examples = Examples.join(self._inputs(graph, spec, part, take) for part in parts)
+            chosen = examples if speaker is None else examples[examples.groups == speaker]
+            return _tallies(graph, chosen)
+
+        return Scored(tallies=tally(0), at_gains_db={gain: tally(gain) for gain in TEST_GAINS_DB})
+
+    def _inputs(
+        self, graph: Graph, spec: FrontEnd, part: Part, take: Take = AS_RECORDED
+    ) -> Examples:
+        if not spec.is_kapre:
+            return self.cache.examples(part, spec, take)
+        # Its int8 scale is each model's own, so there is nothing to cache.
+        pcm = take.change(front_end_samples(spec, self.cache.windows(part)), None, take.generator())
+        return Examples(features(spec, pcm, graph.input_scale), *self.cache.index(part))
 
     def _store(self, array: NDArray[np.generic]) -> Digest:
         file = io.BytesIO()
         np.save(file, array)
         return self.blobs.add(file.getvalue())
 
-    def _fold(self, job: FoldJob) -> Scored:
-        spec = job.genome.front_end
-        everyone = self.cache.examples(job.train, spec) + self.cache.examples(job.validation, spec)
-        held_out = everyone.groups == job.held_out
-        model = _fit(job, everyone[~held_out])
-        return _score(write_tflite(model.quantize()), everyone[held_out])
 
-
-def _fit(job: TrainJob | FoldJob, examples: Examples) -> FloatModel:
-    layers = unfold(job.genome, job.label_count)
-    rng = np.random.default_rng(job.seed)
-    if job.recipe.equal_labels:
-        examples = examples[_equally_often(examples.labels, rng)]
-    return train(layers, job.recipe, examples.features, examples.labels, rng)
+def _takes(recipe: Recipe, clips: int, noise: Digest | None) -> list[Take]:
+    seeds = range(recipe.rerecordings(clips))
+    return [
+        Take(recipe.most_clips),
+        *(Take(MOST_RERECORDED_CLIPS, 0, seed, noise) for seed in seeds),
+    ]
 
 
 def _equally_often(labels: NDArray[np.int32], rng: np.random.Generator) -> NDArray[np.intp]:
@@ -83,9 +156,9 @@ def _equally_often(labels: NDArray[np.int32], rng: np.random.Generator) -> NDArr
     return np.concatenate([np.resize(rows, count) for rows in each])
 
 
-def _int8_logits(tflite: bytes, examples: Examples) -> NDArray[np.int8]:
+def _int8_logits(graph: Graph, examples: Examples) -> NDArray[np.int8]:
     inputs = examples.features.reshape(len(examples.features), -1)
-    return HostNetwork(read_tflite(tflite)).run(inputs)
+    return HostNetwork(graph).run(inputs)
 
 
 def _right(logits: NDArray[np.int8 | np.float32], examples: Examples) -> NDArray[np.bool_]:
@@ -97,12 +170,10 @@ def _accuracy(logits: NDArray[np.int8 | np.float32], examples: Examples, job: Tr
     return accuracy(examples.labels, right, np.ones_like(right), job.recipe.equal_labels)
 
 
-def _score(tflite: bytes, examples: Examples) -> Scored:
+def _tallies(graph: Graph, examples: Examples) -> list[Tally]:
     cells = list(zip(examples.groups, examples.labels.tolist(), strict=True))
-    correct = Counter(compress(cells, _right(_int8_logits(tflite, examples), examples)))
-    return Scored(
-        tallies=[
-            Tally(group=group, label=label, correct=correct[group, label], clips=clips)
-            for (group, label), clips in Counter(cells).items()
-        ]
-    )
+    correct = Counter(compress(cells, _right(_int8_logits(graph, examples), examples)))
+    return [
+        Tally(group=group, label=label, correct=correct[group, label], clips=clips)
+        for (group, label), clips in Counter(cells).items()
+    ]

@@ -6,9 +6,7 @@ from stapes_core.paper.strategy import PaperEvolution
 
 __all__ = [
     "DEPARTURES",
-    "EPOCHS",
     "E_MIN_MJ",
-    "FINAL_EPOCHS",
     "PUBLISHED",
     "PUBLISHED_LATENCY_MS",
     "R_MIN_BYTES",
@@ -18,8 +16,6 @@ __all__ = [
 
 R_MIN_BYTES = 170_000
 E_MIN_MJ = 1.0
-EPOCHS = 10
-FINAL_EPOCHS = 75
 
 DEPARTURES = (
     "The board runs an integer front end and a trained int8 network, calibrated on recordings. "

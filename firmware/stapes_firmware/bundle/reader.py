@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from stapes_core.dataset import STORED_RATE_HZ
 from stapes_core.errors import StapesError
 from stapes_datasets.audio import load_window
+from stapes_datasets.inspection import Task
 from stapes_datasets.prepare import read_labelled
 from stapes_datasets.text import printable
 from stapes_firmware import classifier
@@ -72,10 +73,12 @@ class Bundle:
             predictions += map(self._prediction, batch, self.logits(windows))
         return predictions
 
-    def evaluate(self, source: Path | str, pattern: str | None = None) -> Evaluation:
+    def evaluate(
+        self, source: Path | str, pattern: str | None = None, label: Task | None = None
+    ) -> Evaluation:
         """Scores every clip of a labelled set, in any layout that a search takes."""
         labels = self.labels
-        clips = read_labelled(Path(source), self.manifest.window_ms, pattern, labels)
+        clips = read_labelled(Path(source), self.manifest.window_ms, pattern, labels, label)
         outcomes: list[Outcome] = []
         for batch in clips:
             predicted = [labels[best] for best in self.logits(batch.windows).argmax(axis=1)]

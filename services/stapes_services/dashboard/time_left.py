@@ -11,6 +11,7 @@ from sqlalchemy import select
 from stapes_core.message import Message
 from stapes_core.views import SearchView
 from stapes_services.search.records import Records
+from stapes_services.search.training import usual_recipe
 from stapes_services.store.tables import EventRow
 
 RECENT_GENERATIONS = 3
@@ -35,19 +36,20 @@ def time_left(search: Records, view: SearchView, workers: int, now: datetime) ->
         return None
     spans_s, open_s = _spans(search, now)
     workers, left = max(workers, 1), progress.total - progress.done
-    ratio = config.final_epochs / config.epochs
+    long, short = (usual_recipe(search, final) for final in (True, False))
+    ratio = long.step_count(dataset.train.clips) / short.step_count(dataset.train.clips)
 
     def rounds(jobs: int) -> int:
         return ceil(jobs / workers)
 
     candidate_s = None
     if recent := spans_s["generation"][-RECENT_GENERATIONS:]:
-        candidate_s = median(recent) / config.population
+        candidate_s = median(recent) / search.places
     elif progress.phase == "evolving" and progress.generation == 1 and progress.done and open_s:
         candidate_s = open_s / progress.done
 
     # What one full-length training takes.
-    long_s = candidate_s and candidate_s * min(workers, config.population) * ratio
+    long_s = candidate_s and candidate_s * min(workers, search.places) * ratio
     timed = False
     if spans_s["finalists"]:
         long_s, timed = spans_s["finalists"][0] / rounds(view.counts.finalists), True

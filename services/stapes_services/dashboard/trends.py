@@ -4,18 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median
 
-import moocore
-import numpy as np
 from pydantic import Field
 
 from stapes_core import ranking
-from stapes_core.chip import NRF52840
 from stapes_core.message import Message
 from stapes_services.dashboard.table import Columns
-
-# The same box for every search, so that two can be compared.
-ENERGY_SPAN_MJ = (0.001, 100.0)
-FLASH_SPAN_BYTES = (1000, NRF52840.flash_bytes)
 
 
 class GenerationFigures(Message):
@@ -52,18 +45,7 @@ def by_generation(points: Sequence[ranking.Point], columns: Columns) -> list[Gen
                 best_fitness=best[0] if best else None,
                 median_fitness=median(scores) if scores else None,
                 best_accuracy=front[0].accuracy,
-                hypervolume=hypervolume(front),
+                hypervolume=ranking.hypervolume(front),
             )
         )
     return figures
-
-
-def hypervolume(points: Sequence[ranking.Point]) -> float:
-    errors = [1 - point.accuracy for point in points]
-    energies = _place_in(ENERGY_SPAN_MJ, [point.energy_mj for point in points])
-    sizes = _place_in(FLASH_SPAN_BYTES, [point.flash_bytes for point in points])
-    return float(moocore.hypervolume(np.column_stack([errors, energies, sizes]), ref=[1, 1, 1]))
-
-
-def _place_in(span: tuple[float, float], values: Sequence[float]) -> list[float]:
-    return list(np.interp(np.log(values), np.log(span), (0, 1)))

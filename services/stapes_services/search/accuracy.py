@@ -2,14 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stapes_core.dataset import Dataset
-from stapes_core.jobs import Tally
+from stapes_core.jobs import Scored, Tally
+from stapes_core.paper import DEPARTURES
 from stapes_core.scoring import accuracy
 from stapes_core.views import TestReport
+from stapes_services.search.records import Records
 
 RESAMPLES = 2000
 Z_95 = 1.96
@@ -17,19 +20,30 @@ Z_95 = 1.96
 Counts = NDArray[np.int64]
 
 
-def caveats(dataset: Dataset) -> list[str]:
-    if dataset.test:
-        return dataset.caveats
-    in_turn = (
-        "There are too few speakers for a test set. Each test figure is of the pick's design, "
-        "trained again without that speaker. The search chose the design with those speakers' "
-        "clips, so the figures may be a little high."
-    )
-    return [*dataset.caveats, in_turn]
+def caveats(search: Records) -> list[str]:
+    notes = list(search.dataset.caveats)
+    if not search.dataset.test:
+        notes.append(
+            "There are too few speakers for a test set. Each test figure is of the pick's design, "
+            "trained again without that speaker. The search chose the design with those speakers' "
+            "clips, so the figures may be a little high."
+        )
+    if "before_refit" in (search.row.picks or {}):
+        notes.append(
+            "`recommended` was trained again on every clip, so it has no validation or test figure "
+            "of its own. Those of `before_refit` are of the same design with fewer clips."
+        )
+    elif search.config.refit and search.row.state == "done":
+        failure = search.candidate(search.next_candidate_id() - 1).failure or {}
+        notes.append(f"`recommended` is not refitted, since that failed. {failure['message']}")
+    if search.config.preset == "paper":
+        notes += [f"Unlike the paper: {departure}" for departure in DEPARTURES]
+    return notes
 
 
-def summarize(tallies: Sequence[Tally], dataset: Dataset) -> TestReport:
-    tallies = sorted(tallies, key=lambda tally: (tally.group, tally.label))
+def summarize(scores: Sequence[Scored], dataset: Dataset) -> TestReport:
+    """`scores` are of one test set, or of each speaker in turn."""
+    tallies = sorted(chain(*(s.tallies for s in scores)), key=lambda t: (t.group, t.label))
     by_label, by_speaker = defaultdict(list), defaultdict(list)
     for tally in tallies:
         by_label[tally.label].append(tally)
@@ -46,13 +60,19 @@ def summarize(tallies: Sequence[Tally], dataset: Dataset) -> TestReport:
         clips=sum(tally.clips for tally in tallies),
         speakers={name: score(some) for name, some in by_speaker.items()},
         labels={dataset.labels[label]: score(by_label[label]) for label in sorted(by_label)},
+        at_gains_db={
+            gain: score([tally for each in scores for tally in each.at_gains_db.get(gain, [])])
+            for gain in scores[0].at_gains_db
+        },
     )
 
 
 def interval(tallies: Sequence[Tally], equal_labels: bool = False) -> tuple[float, float]:
     """95%: resamples speakers, then each one's clips.
 
-    A resample never holds an error that was not seen, so the interval is widened to Wilson's.
+    Resampling a few speakers understates how much speakers differ, so the interval is stretched
+    as Student's is beyond the normal one. A resample never holds an error that was not seen, so it
+    is then widened to Wilson's.
     """
     labels, correct, clips = _columns(tallies)
     names, groups = np.unique([tally.group for tally in tallies], return_inverse=True)
@@ -65,12 +85,24 @@ def interval(tallies: Sequence[Tally], equal_labels: bool = False) -> tuple[floa
         accuracies.append(accuracy(labels, right, drawn, equal_labels))
     low, high = np.quantile(accuracies, (0.025, 0.975))
     share, total = accuracy(labels, correct, clips, equal_labels), clips.sum()
+    low, high = (_stretched(end, share, len(names)) for end in (low, high))
     if equal_labels:  # a mean over labels is only as sure as its rarest ones allow
         each = np.bincount(labels, clips)[np.unique(labels)]
         total = len(each) ** 2 / (1 / each).sum()
     centre = (share * total + Z_95**2 / 2) / (total + Z_95**2)
     reach = Z_95 * (share * (1 - share) * total + Z_95**2 / 4) ** 0.5 / (total + Z_95**2)
     return max(float(min(low, centre - reach)), 0), min(float(max(high, centre + reach)), 1)
+
+
+def _stretched(end: float, share: float, speakers: int) -> float:
+    """On the arcsine scale, where a share's spread is the same near 1 as near a half."""
+    from scipy.special import stdtrit
+
+    if speakers < 2:
+        return end
+    factor = stdtrit(speakers - 1, 0.975) / Z_95 * (speakers / (speakers - 1)) ** 0.5
+    middle, angle = np.arcsin(np.sqrt([share, end]))
+    return float(np.sin(np.clip(middle + (angle - middle) * factor, 0, np.pi / 2)) ** 2)
 
 
 def _columns(tallies: Sequence[Tally]) -> tuple[Counts, Counts, Counts]:

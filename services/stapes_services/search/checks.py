@@ -14,6 +14,7 @@ from stapes_core.jobs import (
     Outcome,
     Scored,
     ScoreJob,
+    Tally,
     Trained,
     TrainJob,
 )
@@ -33,7 +34,9 @@ def check(search: Records, job: Job, outcome: Outcome, blobs: BlobStore) -> None
         case MeasureJob() as job, Measured(measurement=figures):
             flaw = _flaw_in_figures(job, figures) or _flaw_in_origin(search, figures.origin)
         case ((ScoreJob() | FoldJob()) as job, Scored() as scored):
-            flaw = _flaw_in_tallies(job, scored, len(search.dataset.labels))
+            takes = scored.tallies, *scored.at_gains_db.values()
+            flaws = (_flaw_in_tallies(job, take, len(search.dataset.labels)) for take in takes)
+            flaw = next(filter(None, flaws), None)
         case _:
             raise StapesError(f"A {job.kind} job can't end as {outcome.kind}.")
     if flaw:
@@ -75,15 +78,15 @@ def _flaw_in_origin(search: Records, origin: Origin) -> str | None:
     return None
 
 
-def _flaw_in_tallies(job: ScoreJob | FoldJob, scored: Scored, label_count: int) -> str | None:
-    clips = sum(tally.clips for tally in scored.tallies)
-    if any(tally.label >= label_count for tally in scored.tallies):
+def _flaw_in_tallies(job: ScoreJob | FoldJob, tallies: list[Tally], label_count: int) -> str | None:
+    clips = sum(tally.clips for tally in tallies)
+    if any(tally.label >= label_count for tally in tallies):
         return f"there are only {label_count} labels"
-    if any(tally.correct > tally.clips for tally in scored.tallies):
+    if any(tally.correct > tally.clips for tally in tallies):
         return "more clips are right than were scored"
     if isinstance(job, ScoreJob):
         return None if clips == job.part.clips else f"the test set has {job.part.clips} clips"
-    if any(tally.group != job.held_out for tally in scored.tallies):
+    if any(tally.group != job.held_out for tally in tallies):
         return "it scores a speaker who was not held out"
     return (
         "it scores more clips than there are"

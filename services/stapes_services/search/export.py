@@ -42,7 +42,7 @@ def export(search: Records, pick: str, blobs: BlobStore) -> bytes:
                 "pick": pick,
                 "engine": search.config.engine,
                 "candidate": candidate.model_dump(mode="json"),
-                "caveats": caveats(search.dataset),
+                "caveats": caveats(search),
             },
         )
         return Path(shutil.make_archive(str(folder), "zip", folder)).read_bytes()
@@ -59,6 +59,8 @@ def _candidate_id(search: Records, pick: str) -> int:
             f"Search {search.row.id} is not done, so it has no picks yet. "
             "Resume it, or give the id of a measured candidate as the pick."
         )
+    if pick not in search.row.picks:
+        raise NotFoundError(f"Search {search.row.id} has no refit, so it has no pick {pick!r}.")
     return int(search.row.picks[pick])
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 
+from stapes_core import paper
 from stapes_core.errors import FailureKind
 from stapes_core.figures import Measurement
 from stapes_core.genome import Genome
@@ -27,9 +28,10 @@ def record(search: Records, job: JobRow, outcome: Outcome) -> None:
     match outcome:
         case Trained():
             candidate.state, candidate.training = "measuring", job.outcome
-            candidate.val_accuracy = outcome.val_accuracy
+            if not job.spec.get("also"):  # a refit has learnt the validation clips
+                candidate.val_accuracy = outcome.val_accuracy
             search.add_job(candidate.id, measure_job(candidate))
-            search.log("trained", candidate=candidate.id, val_accuracy=outcome.val_accuracy)
+            search.log("trained", candidate=candidate.id, val_accuracy=candidate.val_accuracy)
         case Measured(measurement=figures):
             if boards.wants_real(search.row):
                 search.row.energy_origin = figures.origin.energy
@@ -76,8 +78,9 @@ def _record_measurement(search: Records, candidate: CandidateRow, figures: Measu
 
 def _fitness(search: Records, smallest: Measurement) -> Document:
     config = search.config
-    r_min_bytes = config.r_min_bytes or smallest.flash_bytes
-    e_min_mj = config.e_min_mj or smallest.energy_mj
+    is_paper = config.preset == "paper"
+    r_min_bytes = config.r_min_bytes or (paper.R_MIN_BYTES if is_paper else smallest.flash_bytes)
+    e_min_mj = config.e_min_mj or (paper.E_MIN_MJ if is_paper else smallest.energy_mj)
     return asdict(Fitness(config.alpha, config.beta, config.gamma, r_min_bytes, e_min_mj))
 
 

@@ -1,6 +1,5 @@
 """Fills a generation, spending no training on what was seen before or can't fit."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
@@ -9,12 +8,12 @@ from stapes_core.config import SearchConfig
 from stapes_core.dataset import Dataset
 from stapes_core.errors import FailureKind, JobError, StapesError
 from stapes_core.figures import Footprint
-from stapes_core.front_end import Normalization
 from stapes_core.genome import Genome
 from stapes_core.jobs import Failure
-from stapes_core.layers import fingerprint, unfold
-from stapes_core.space import NORMALIZATIONS, SearchSpace
-from stapes_core.strategies import Proposal, Strategy
+from stapes_core.layers import find_block, fingerprint, unfold
+from stapes_core.paper import PaperSpace
+from stapes_core.space import SearchSpace
+from stapes_core.strategies import Proposal, Strategy, find_strategy
 from stapes_firmware.assemble import untrained_graph
 from stapes_firmware.graph import ModelError
 from stapes_firmware.image import estimate_image
@@ -23,11 +22,11 @@ from stapes_services.store.tables import CandidateRow
 PROPOSALS_PER_PLACE = 10
 
 
-def space_of(
-    dataset: Dataset, normalizations: Sequence[Normalization] = NORMALIZATIONS
-) -> SearchSpace:
+def space_of(config: SearchConfig, dataset: Dataset) -> SearchSpace | PaperSpace:
+    if config.preset == "paper":
+        return PaperSpace(len(dataset.labels))
     return SearchSpace(
-        dataset.window_ms, dataset.recorded_rate_hz, len(dataset.labels), normalizations
+        dataset.window_ms, dataset.recorded_rate_hz, len(dataset.labels), config.space
     )
 
 
@@ -51,8 +50,15 @@ def plan_build(config: SearchConfig, genome: Genome, label_count: int) -> Build:
 
 
 def refuse_impossible_limits(config: SearchConfig, dataset: Dataset) -> None:
+    """And a strategy or a block that is not installed."""
+    find_strategy(config.strategy)
+    for kind in (*config.space.planar.kind, *config.space.temporal.kind):
+        find_block(kind)
+    space = space_of(config, dataset)
+    if space.smallest() not in space:
+        raise StapesError("The space's smallest network is over `most_macs` or `most_activations`.")
     try:
-        plan_build(config, space_of(dataset).smallest(), len(dataset.labels))
+        plan_build(config, space.smallest(), len(dataset.labels))
     except JobError as error:
         raise StapesError(f"Not even the smallest network fits. {error}") from None
 
@@ -60,21 +66,24 @@ def refuse_impossible_limits(config: SearchConfig, dataset: Dataset) -> None:
 @dataclass
 class Generation:
     config: SearchConfig
-    space: SearchSpace
+    space: SearchSpace | PaperSpace
     strategy: Strategy
     number: int  # from 1
+    places: int
     first_id: int
     seen: dict[str, int]  # fingerprint → the first candidate that had it
+    screened: int = 0
 
     def propose(self) -> list[CandidateRow]:
-        """Asks until there are `population` new candidates that fit, or it seems hopeless."""
+        """Asks until there are `places` new candidates that fit, or it seems hopeless."""
         rng = Random(f"{self.config.seed}/{self.number}")
         rows: list[CandidateRow] = []
-        places = self.config.population
+        places = self.places
         forced = Proposal(self.space.smallest()) if self.number == 1 else None
-        while places and len(rows) < self.config.population * PROPOSALS_PER_PLACE:
+        while places and len(rows) < self.places * PROPOSALS_PER_PLACE:
             proposal = forced or self.strategy.ask(rng)
             rows.append(row := self._screen(proposal, self.first_id + len(rows)))
+            self.screened += proposal.screened
             places -= row.state == "training"
             # Under tight limits hardly any random genome fits, so those are cut down until they do.
             shrink = row.state == "rejected" and not proposal.parents
@@ -92,7 +101,8 @@ class Generation:
             genome=genome.model_dump(mode="json"),
             build={"engine": self.config.engine},
         )
-        if (first := self.seen.setdefault(row.fingerprint, row.id)) != row.id:
+        first = self.seen.setdefault(row.fingerprint, row.id)
+        if first != row.id and self.config.preset != "paper":  # which trains a repeat again
             row.state, row.duplicate_of = "duplicate", first
             return row
         try:

@@ -59,7 +59,12 @@ class Records:
     def generation_at_work(self) -> int | None:
         """Whose candidates are being trained and measured. The finalists follow the last one."""
         generation = self.row.generation
-        return {"evolving": generation, "finalists": generation + 1}.get(self.row.phase)
+        steps = {"evolving": generation, "finalists": generation + 1, "refitting": generation + 2}
+        return steps.get(self.row.phase)
+
+    @property
+    def places(self) -> int:
+        return self.config.places(self.dataset.validation.clips)
 
     def candidate(self, candidate_id: int) -> CandidateRow:
         fits = 0 < candidate_id < 2**31  # Postgres refuses to look for any other
@@ -73,10 +78,11 @@ class Records:
         return {row.id: row for row in self.session.scalars(query)}
 
     def points(self, *conditions: ColumnElement[bool]) -> list[Point]:
-        """The measured candidates, in order."""
+        """The measured candidates, in order. A refit has no accuracy, and is not among them."""
         row = CandidateRow
         query = select(row.id, row.val_accuracy, row.flash_bytes, row.energy_mj, row.latency_ms)
-        query = query.where(self.mine, row.state == "measured", *conditions).order_by(row.id)
+        scored = row.state == "measured", row.val_accuracy.is_not(None)
+        query = query.where(self.mine, *scored, *conditions).order_by(row.id)
         return list(starmap(Point, self.session.execute(query)))
 
     def next_candidate_id(self) -> int:

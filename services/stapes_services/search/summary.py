@@ -22,6 +22,7 @@ class Summary(Message):
     bred: Counter[str] = Field(default_factory=Counter)  # by state
     finalists: Counter[str] = Field(default_factory=Counter)
     trained: int = 0
+    screened: int = 0
     front: list[Point] = Field(default_factory=list)
 
     @classmethod
@@ -40,9 +41,11 @@ class Summary(Message):
         if last_id > stored.last_id:
             apart = [row.finalist.is_(False)] if search.row.boards == "finalists" else []
             front = ranking.front([*front, *search.points(newer, *apart)])
-        return cls(last_id=last_id, bred=bred, finalists=finalists, trained=trained, front=front)
+        counts = {"bred": bred, "finalists": finalists, "trained": trained}
+        return stored.model_copy(update={"last_id": last_id, "front": front, **counts})
 
 
-def close_step(search: Records) -> None:
-    """Once no candidate so far can change, not even by a resume."""
-    search.row.summary = Summary.read(search).model_dump(mode="json")
+def close_step(search: Records, screened: int = 0) -> None:
+    """Once no candidate so far can change, not even by a resume. `screened` is the next step's."""
+    summary = Summary.read(search)
+    search.row.summary = summary.model_dump(mode="json") | {"screened": summary.screened + screened}

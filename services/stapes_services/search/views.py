@@ -14,7 +14,7 @@ from stapes_core.views import CandidateView, Counts, DatasetView, Progress, Sear
 from stapes_services import leases
 from stapes_services.bottleneck import missing_member
 from stapes_services.search.accuracy import caveats
-from stapes_services.search.loop import TEST_JOBS
+from stapes_services.search.finish import TEST_JOBS
 from stapes_services.search.records import Records
 from stapes_services.search.summary import Summary
 from stapes_services.store.tables import UNFINISHED, CandidateRow, JobRow
@@ -39,9 +39,9 @@ def candidate_view(row: CandidateRow, fitness: Fitness | None) -> CandidateView:
         fitness = Fitness(**search.finalist_fitness) if search.finalist_fitness else None
     genome, training, figures = Genome(**row.genome), row.training or {}, row.measurement or {}
     score = None
-    if fitness and figures:
+    if fitness and figures and row.val_accuracy is not None:
         costs = (figures[name] for name in ("flash_bytes", "energy_mj", "latency_ms"))
-        score = fitness(Point(row.id, training["val_accuracy"], *costs))
+        score = fitness(Point(row.id, row.val_accuracy, *costs))
     return CandidateView(
         id=row.id,
         generation=row.generation,
@@ -54,7 +54,7 @@ def candidate_view(row: CandidateRow, fitness: Fitness | None) -> CandidateView:
         failure=row.failure,
         model=training.get("model"),
         val_accuracy=row.val_accuracy,
-        float_val_accuracy=training.get("float_val_accuracy"),
+        float_val_accuracy=None if row.val_accuracy is None else training["float_val_accuracy"],
         test_accuracy=row.test and row.test["accuracy"],
         test=row.test,
         fitness=score,
@@ -105,7 +105,7 @@ def search_view(search: Records, driven: bool, members: list[MemberView] | None)
         picks={
             name: candidate_view(search.candidate(i), search.fitness) for name, i in picks.items()
         },
-        caveats=caveats(search.dataset),
+        caveats=caveats(search),
     )
 
 
@@ -128,16 +128,17 @@ def _count(search: Records, summary: Summary) -> tuple[Counts, int, int]:
     """The counts, and how many of how many are done in the present phase."""
     bred, finalists = summary.bred, summary.finalists
     counts = Counts(
-        proposed=bred.total(),
+        proposed=bred.total() + summary.screened,
+        screened=summary.screened,
         trained=summary.trained,
         finalists=finalists.total(),
         **{state: bred[state] for state in ("duplicate", "rejected", "measured", "failed")},
     )
     if search.row.phase == "evolving":
         done = counts.measured + counts.failed
-        to_come = (search.config.generations - search.row.generation) * search.config.population
+        to_come = (search.config.generations - search.row.generation) * search.places
         return counts, done, done + bred["training"] + bred["measuring"] + to_come
-    if search.row.phase == "finalists":
+    if search.row.phase in ("finalists", "refitting"):
         return counts, finalists["measured"] + finalists["failed"], counts.finalists
     tests = select(JobRow.state).where(JobRow.search_id == search.row.id, TEST_JOBS)
     states = list(search.session.scalars(tests))

@@ -8,7 +8,7 @@ import typer
 import stapes
 from stapes.cli import render_data
 from stapes.cli.app import Common, command
-from stapes.cli.data import Data, Pattern
+from stapes.cli.data import Data, Label, Pattern
 
 Bundle = Annotated[Path, typer.Argument(help="A folder that `stapes export` wrote.")]
 
@@ -25,7 +25,9 @@ def predict(
 
 
 @command()
-def evaluate(common: Common, bundle: Bundle, data: Data, pattern: Pattern = None) -> None:
+def evaluate(
+    common: Common, bundle: Bundle, data: Data, pattern: Pattern = None, label: Label = None
+) -> None:
     """Score a bundle on every clip of a labelled set."""
-    result = stapes.evaluate(bundle, data, pattern=pattern)
+    result = stapes.evaluate(bundle, data, pattern=pattern, label=label)
     common.print(result, lambda: render_data.evaluation(result))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 FRONT_ROWS = 12
 MOST_SPEAKERS = 12
-_FIGURES = ("Id", "Val.", "ms", "mJ", "Flash kB", "RAM kB", "Fitness")
+_FIGURES = ("ms", "mJ", "Flash kB", "RAM kB", "Fitness")
 
 
 def status(view: SearchView) -> str:
@@ -22,6 +22,7 @@ def status(view: SearchView) -> str:
     stage = {
         "evolving": f"Generation {progress.generation} of {view.config.generations}",
         "finalists": "Training the finalists at full length",
+        "refitting": "Training the pick again on every clip",
     }.get(progress.phase, "Testing the picks")
     best = f", best {percent(view.front[0].val_accuracy)} on validation" if view.front else ""
     waiting = f", waiting for {progress.waiting_for}" if progress.waiting_for else ""
@@ -56,9 +57,9 @@ def search(view: SearchView) -> RenderableType:
     if view.front:
         parts += ["", front(view, FRONT_ROWS)]
     if view.picks:
-        picks = table("Pick", *_FIGURES, "Test", title="Picks, trained at full length")
+        picks = table("Pick", *_headings(view), "Test", title="Picks, trained at full length")
         for name, pick in view.picks.items():
-            picks.add_row(name, *_figures(pick), percent(pick.test_accuracy))
+            picks.add_row(name, *_figures(view, pick), percent(pick.test_accuracy))
         parts += ["", picks]
     return Group(*parts, "", facts(_notes(view)))
 
@@ -68,16 +69,21 @@ def front(view: SearchView, most: int) -> RenderableType:
     last = len(view.front) - 1
     places = sorted({round(step * last / (most - 1)) for step in range(most)}) if view.front else []
     shown = f" ({len(places)} of {len(view.front)})" if len(places) < len(view.front) else ""
-    rows = table(*_FIGURES, title=f"Pareto front{shown}", left=0)
+    rows = table(*_headings(view), title=f"Pareto front{shown}", left=0)
     for place in places:
-        rows.add_row(*_figures(view.front[place]))
+        rows.add_row(*_figures(view, view.front[place]))
     return rows
 
 
-def _figures(candidate: CandidateView) -> list[str]:
+def _headings(view: SearchView) -> list[str]:
+    return ["Id", *(["Float", "Int8"] if view.config.preset == "paper" else ["Val."]), *_FIGURES]
+
+
+def _figures(view: SearchView, candidate: CandidateView) -> list[str]:
     assert candidate.flash_bytes and candidate.ram_bytes
     return [
         str(candidate.id),
+        *([percent(candidate.float_val_accuracy)] if view.config.preset == "paper" else []),
         percent(candidate.val_accuracy),
         f"{candidate.latency_ms:.1f}",
         f"{candidate.energy_mj:.3f}",
@@ -94,6 +100,9 @@ def _notes(view: SearchView) -> Iterator[tuple[str, str]]:
             how = "on the test set" if test.method == "test_set" else "with each speaker held out"
             low, high = map(percent, test.interval)
             yield "", f"{percent(test.accuracy)} {how} (95% interval {low} to {high})"
+            if test.at_gains_db:
+                levels = (f"{percent(a)} at {gain:+} dB" for gain, a in test.at_gains_db.items())
+                yield "", f"With the clips' level changed, {' and '.join(levels)}"
             worst = min(test.labels, key=test.labels.__getitem__)
             if test.labels[worst] < 1:
                 yield "", f"Its worst label is {worst}, at {percent(test.labels[worst])}"

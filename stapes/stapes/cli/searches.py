@@ -61,7 +61,10 @@ def search(
     seed: Annotated[int | None, typer.Option(help="Seeds the search. Default: 0.")] = None,
     pattern: Pattern = None,
     label: Label = None,
-    strategy: Annotated[str | None, typer.Option(help="default, fitness or random.")] = None,
+    preset: Annotated[str | None, typer.Option(help="default, or paper: as published.")] = None,
+    strategy: Annotated[
+        str | None, typer.Option(help="default, fitness, nsga2, random, or an installed one.")
+    ] = None,
     engine: Annotated[str | None, typer.Option(help="compiled (the default) or tflm.")] = None,
     boards: Annotated[
         str | None,
@@ -70,6 +73,12 @@ def search(
     max_latency_ms: Annotated[float | None, typer.Option(help="From PCM to logits.")] = None,
     max_flash_kb: Annotated[float | None, typer.Option(help="Of the whole image.")] = None,
     max_ram_kb: Annotated[float | None, typer.Option(help="Stack included.")] = None,
+    time_budget: Annotated[
+        str | None, typer.Option(help="End about then with the best so far: 90s, 10m or 2h.")
+    ] = None,
+    refit: Annotated[
+        bool | None, typer.Option(help="After the test, train the pick again on every clip.")
+    ] = None,
     split_seed: SplitSeed = None,
     window_ms: WindowMs = None,
     workers: Workers = None,

@@ -7,6 +7,7 @@ import keras
 from keras import layers
 
 from stapes_core.errors import StapesError
+from stapes_core.extras import require_extra
 from stapes_core.front_end import FrontEnd
 from stapes_core.genome import Chain, Step
 from stapes_firmware.front_end.kapre_tables import HIGHEST_HZ
@@ -18,10 +19,8 @@ def spectrogram_layers(spec: FrontEnd, for_tflite: bool = False) -> list[KerasLa
     """[clips, samples, 1], where full scale is 1 → [clips, frames, bands, 1]."""
     if keras.backend.backend() != "tensorflow":
         raise StapesError("The paper preset needs the TensorFlow backend: unset STAPES_BACKEND.")
-    try:
-        import kapre
-    except ImportError as error:
-        raise StapesError("The paper preset needs kapre: pip install 'stapes[paper]'") from error
+    require_extra("paper", "kapre")
+    import kapre
 
     stft, magnitude = (
         (kapre.STFTTflite, kapre.MagnitudeTflite) if for_tflite else (kapre.STFT, kapre.Magnitude)

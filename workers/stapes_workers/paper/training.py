@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from stapes_core.errors import FailureKind, JobError, StapesError
 from stapes_core.genome import Genome
 from stapes_core.jobs import CurvePoint
+from stapes_core.recipe import PAPER_BATCH_CLIPS
 from stapes_firmware.front_end.samples import front_end_samples
 from stapes_firmware.graph import Graph
 from stapes_workers.paper.model import classifier, network
 from stapes_workers.paper.quantization import quantize
 
-BATCH_CLIPS = 32
 LEARNING_RATES = ((0.4, 1e-2), (0.7, 1e-3), (1.0, 1e-4))  # until this share of the epochs
 CALIBRATION_CLIPS = 256
 
@@ -89,7 +89,7 @@ def train(
     losses = history.history["loss"]
     if not all(np.isfinite(values).all() for values in (losses, *model.get_weights())):
         raise JobError(FailureKind.DIVERGED, "Training ended in values that are not finite.")
-    steps = ceil(len(samples) / BATCH_CLIPS)
+    steps = ceil(len(samples) / PAPER_BATCH_CLIPS)
     curve = [CurvePoint(step=n * steps, loss=round(loss, 4)) for n, loss in enumerate(losses, 1)]
     return PaperModel(
         genome, model, samples[rng.permutation(len(samples))[:CALIBRATION_CLIPS]], curve
@@ -109,7 +109,7 @@ def _batches(
         waveforms = tf.cast(tf.gather(stored, chosen), tf.float32)[..., None] / 32768
         return waveforms if labels is None else (waveforms, tf.gather(labels, chosen))
 
-    return rows.batch(BATCH_CLIPS).map(batch)
+    return rows.batch(PAPER_BATCH_CLIPS).map(batch)
 
 
 @contextmanager
