@@ -44,7 +44,7 @@ MEMBERS_PER_MACHINE = 8
 DEFAULT_SEARCH_CANDIDATES = 1500
 OPEN_GENERATION = 1000
 READ_EVERY_S = 0.25
-IDLE_READS = 100
+IDLE_READS = 60
 STORED_COLUMNS = (
     "search_id, id, generation, finalist, state, fingerprint, val_accuracy, flash_bytes, "
     "energy_mj, latency_ms, parents, build, genome, training, measurement"

@@ -59,6 +59,7 @@ class Dispatcher:
                 search, left = Records(session, turns[0]), set(turns[1:])
                 job = leases.claim(search, request, partial(self._is_for_another, member, search))
             if job and job.token:
+                line.is_flowing = True
                 member.task, member.busy_since = (
                     Task(
                         job_id=job.id,
@@ -70,7 +71,7 @@ class Dispatcher:
                 )
                 return Lease(job_id=job.id, token=job.token, job=JOB.validate_python(job.spec))
         if self.members.may_work(request) and line is self.line_of(request):
-            line.empty_at_version = version
+            line.empty_at_version, line.is_flowing = version, False
         return None
 
     def renew(self, job_id: int, token: str) -> None:

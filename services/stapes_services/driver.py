@@ -25,7 +25,7 @@ AWAY_AFTER_S = 10.0
 STEP_GRACE_S = 5.0
 
 # Python's 5 ms would be added to each of a request's many waits while another thread is breeding.
-SWITCH_THREADS_AFTER_S = 0.0005
+SWITCH_THREADS_AFTER_S = 0.001
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class Driver:
 
     def start(self) -> None:
         sys.setswitchinterval(min(sys.getswitchinterval(), SWITCH_THREADS_AFTER_S))
-        if self._adopt_all and not gc.get_freeze_count():
+        if self._adopt_all:
             gc.freeze()  # or each full collection walks every module, and stalls all requests
         self._thread.start()
 

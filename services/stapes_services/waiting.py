@@ -16,11 +16,12 @@ MOST_LINES = 1024
 
 @dataclass
 class Line:
-    """Claimants who could all take the same jobs. Only the one with the `turn` looks for one."""
+    """Claimants who could all take the same jobs. While those are scarce, they look in turn."""
 
     role: Role
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     empty_at_version: int | None = None
+    is_flowing: bool = False  # its last claim found a job
 
 
 class Waiting:

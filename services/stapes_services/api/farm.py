@@ -31,12 +31,11 @@ async def claim_job(controller: TheController, claim: Claim, request: Request) -
     if not dispatcher.members.may_work(claim):
         await asyncio.sleep(min(claim.wait_s, HELD_WAIT_S))
         return None
-    if not claim.wait_s:
-        return (
-            await run_in_threadpool(controller.claim, claim)
-            if waiting.may_have_jobs(line)
-            else None
-        )
+    # With jobs to spare, waiting for a turn would only keep members idle.
+    if waiting.may_have_jobs(line) and (line.is_flowing or not claim.wait_s):
+        lease = await run_in_threadpool(controller.claim, claim)
+        if lease or not claim.wait_s:
+            return lease
     with suppress(TimeoutError):
         async with asyncio.timeout(claim.wait_s) as limit, line.turn:
             limit.reschedule(None)  # a lease that is being granted must reach its claimant
