@@ -122,7 +122,7 @@ def main(data: Path, epochs: int, subtract_mean: bool, test: bool, scratch: Path
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--epochs", type=int, default=100)
+    parser.add_argument("--epochs", type=int, default=80)
     parser.add_argument("--subtract-mean", action="store_true", help="of each coefficient")
     parser.add_argument("--test", action="store_true", help="also read the test speakers")
     with tempfile.TemporaryDirectory() as folder:

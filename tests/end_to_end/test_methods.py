@@ -48,7 +48,7 @@ def test_the_docs_strategy_and_block_with_a_refit(recordings, tmp_path, monkeypa
     assert set(tested["test"]["at_gains_db"]) == {"-20", "20"}
     assert tested["test"]["at_gains_db"]["-20"] > 0.8
     assert exported(search, home, recordings)["accuracy"] > 0.9
-    assert "no validation or test" in run("show", search["id"], "--home", home).stdout
+    assert "on every clip" in run("show", search["id"], "--home", home).stdout
     assert run("report", search["id"], "-o", tmp_path / "r.html", "--home", home).returncode == 0
 
 
