@@ -23,7 +23,7 @@ TEST = ("jackson", "nicolas", "yweweler")
 SNRS_DB = (30, 20, 10)
 PAUSES_S = ((0.2, 0.4), (0.4, 1.0), (1.0, 2.0))
 WORDS = 20
-RECORDINGS = 3  # for each speaker, noise, level and range of pauses
+RECORDINGS = 4  # for each speaker, noise, level and range of pauses
 WHOLE_SHARE = 0.99
 
 

@@ -20,7 +20,7 @@ from stapes_datasets.text import name_key, some_of, tally
 CLIPPED_SHARE = 0.001
 SILENT_DB = -60
 _BELOW_USUAL_DB = 30
-_STEADY_DB = 6
+_STEADY_DB = 3.5
 _LIVELY_DB = 15
 _QUIET_LABELS = {"silence", "background", "noise", "background noise"}
 _ALIKE_DISTANCE = 0.7  # of the usual distance to the nearest clip
@@ -56,7 +56,11 @@ def _silence(clips: Sequence[Studied]) -> Iterator[Finding]:
     lively = {label for label, values in contrasts.items() if np.quantile(values, 0.3) > _LIVELY_DB}
     for clip in clips:
         peak_db, usual = clip.measures.peak_db, usual_db[clip.entry.speaker]
-        steady = clip.measures.contrast_db < _STEADY_DB
+        # A closely trimmed word has little contrast too, but is no quieter than the others.
+        contrast_db = clip.measures.contrast_db
+        steady = contrast_db < _STEADY_DB or (
+            contrast_db < 2 * _STEADY_DB and peak_db < usual - _BELOW_USUAL_DB / 2
+        )
         if name_key(clip.entry.label.strip("_")) in _QUIET_LABELS:
             continue
         if peak_db < SILENT_DB:
@@ -122,7 +126,7 @@ def _wrong_labels(clips: Sequence[Studied], seed: int) -> tuple[list[Finding], s
     if not check:
         return [], f"that takes two labels with {MIN_CLASS_CLIPS} clips each"
     if check.accuracy < MIN_ACCURACY:
-        return [], f"the small classifier that does it is right about only {check.accuracy:.0%}"
+        return [], "the small classifier that does it is right about too few clips"
     findings = []
     for row, example in check.suspects:
         clip, other = clips[row].entry, clips[example].entry

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import IO
 
-import librosa
+import librosa.filters
 import numpy as np
 import scipy.fft
 import scipy.signal

@@ -7,7 +7,7 @@ Here the weighing is compiled, and only the band of likely steps is tried.
 from dataclasses import dataclass
 from functools import cached_property
 
-import librosa
+import librosa.sequence
 import numba
 import numpy as np
 import scipy.stats

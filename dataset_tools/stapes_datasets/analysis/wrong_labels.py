@@ -11,7 +11,7 @@ from stapes_datasets.analysis.measures import Features
 from stapes_datasets.analysis.neighbours import nearest
 
 MIN_CLASS_CLIPS = 5
-MIN_ACCURACY = 0.7
+MIN_ACCURACY = 0.75
 _FOLDS = 5
 _SHRINKAGE = 0.05
 _MIN_SPEAKER_CLIPS = 10

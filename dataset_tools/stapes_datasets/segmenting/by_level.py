@@ -7,14 +7,16 @@ import numpy as np
 
 from stapes_datasets.segmenting.marks import Mark, clock
 from stapes_datasets.segmenting.sounds import Sound, join_within, pauses_s
-from stapes_datasets.segmenting.spellings import most_parts
+from stapes_datasets.segmenting.spellings import most_parts, spellings
 from stapes_datasets.words import Word
 
 MARGIN_S = 0.12  # a word's weakest edges lie under the noise
 _CLEAR_BREAK = 1.4  # the shortest pause between words, over the longest within a compound
 _LONGEST_COMPOUND_PAUSE_S = 0.6
-_STRONG = 1.0
-_SHOWN_STRENGTH = 0.6
+_TWO_FAULTS = 1.4  # the product of their strengths
+_MOST_CHANCE_STRENGTH = 1.1  # of what a speaker may well do: pause long, or hurry on
+_LEAST_STRENGTH = 0.6
+_SHORT_WORD_S = 0.18
 _SHOWN = 5
 
 
@@ -60,17 +62,17 @@ def doubt(
     if not sounds:
         return f"{found}: nothing stands out from the background."
     # Until the first fault, and for all we know after it, segment n is word n.
-    simple = [most_parts(word, language) == 1 for word in words]
-    extra, lost = _extras(sounds), _losses(sounds, ignored, simple)
+    sizes = np.array([max(map(len, spellings(word, language))) for word in words])
+    extra, lost = _extras(sounds), _losses(sounds, ignored, (sizes / np.median(sizes)).tolist())
     if len(sounds) == len(words):
-        extra, lost = ([s for s in kind if s.strength > _STRONG] for kind in (extra, lost))
-        if not (extra and lost):
+        strengths = max(extra).strength, max(lost).strength
+        if min(strengths) < _LEAST_STRENGTH or strengths[0] * strengths[1] < _TWO_FAULTS:
             return None
         found += ", but one seems to be extra and another to be lost"
         suspects = [max(extra), max(lost)]
     else:
         ranked = sorted(extra if len(sounds) > len(words) else lost, reverse=True)
-        suspects = [suspect for suspect in ranked[:_SHOWN] if suspect.strength > _SHOWN_STRENGTH]
+        suspects = [suspect for suspect in ranked[:_SHOWN] if suspect.strength > _LEAST_STRENGTH]
     starts_s = [sound.start_s for sound in sounds]
     lines = [f"{found}. Listen here first:" if suspects else f"{found}, and none is unusual."]
     for suspect in suspects:
@@ -81,10 +83,13 @@ def doubt(
 
 
 def _extras(sounds: list[Sound]) -> list[Suspect]:
-    weight, voicing = np.median([(sound.weight, sound.voicing) for sound in sounds], axis=0)
+    weight, peak, voicing = np.median([(s.weight, s.peak, s.voicing) for s in sounds], axis=0)
     suspects = []
     for number, sound in enumerate(sounds, start=1):
-        faint = 0.3 * weight / sound.weight * min(1, voicing / (sound.voicing + 0.1))
+        faint = max(0.3 * weight / sound.weight, 0.4 * peak / sound.peak)
+        faint *= min(1, voicing / (sound.voicing + 0.1))
+        if sound.is_speech and sound.length_s > _SHORT_WORD_S:
+            faint = min(faint, 1.05 * _LEAST_STRENGTH)
         toneless = 0.3 * voicing / max(sound.voicing, 0.01)
         what = "is faint or brief" if faint > toneless else "is unlike a voice"
         suspects.append(Suspect(max(faint, toneless), sound.start_s, f"segment {number} {what}"))
@@ -92,26 +97,40 @@ def _extras(sounds: list[Sound]) -> list[Suspect]:
     usual_s = float(np.median(pauses or [0]))
     for number, pause_s in enumerate(pauses, start=1):
         what = f"segments {number} and {number + 1} are {pause_s:.2f} s apart, and may be one word"
-        suspects.append(Suspect(0.35 * usual_s / pause_s, sounds[number - 1].start_s, what))
+        suspects.append(
+            Suspect(
+                min(0.35 * usual_s / pause_s, _MOST_CHANCE_STRENGTH),
+                sounds[number - 1].start_s,
+                what,
+            )
+        )
     return suspects
 
 
-def _losses(sounds: list[Sound], ignored: list[Sound], simple: list[bool]) -> list[Suspect]:
+def _losses(sounds: list[Sound], ignored: list[Sound], sizes: list[float]) -> list[Suspect]:
+    """`sizes` says how long each listed word is, beside the usual one."""
     weight, length_s = np.median([(sound.weight, sound.length_s) for sound in sounds], axis=0)
     least = max(0.18 * weight, 0.8 * min(sound.weight for sound in sounds))
-    suspects = [
-        Suspect(sound.weight / least, sound.start_s, "a faint sound was passed over")
-        for sound in ignored
-    ]
+    weakest = min(sound.peak for sound in sounds)
+    suspects = []
+    for sound in ignored:
+        rival = sound.peak > 0.7 * weakest and sound.weight > 0.15 * weight
+        strength = max(sound.weight / least, 2 * rival)
+        suspects.append(Suspect(strength, sound.start_s, "a faint sound was passed over"))
     for index, sound in enumerate(sounds):
-        strength = (sound.body_s[1] - sound.body_s[0]) / (1.9 * length_s)
-        if not all(simple[index : index + 1]):
-            strength = min(strength, _STRONG)
+        expected_s = length_s * max([1, *sizes[index : index + 1]])
+        strength = (sound.body_s[1] - sound.body_s[0]) / (1.9 * expected_s)
         what = f"segment {index + 1} lasts {sound.length_s:.2f} s, and may be two words"
         suspects.append(Suspect(strength, sound.start_s, what))
     pauses = pauses_s(sounds)
     usual_s = float(np.median(pauses or [0]))
     for number, pause_s in enumerate(pauses, start=1):
         what = f"the pause after segment {number} lasts {pause_s:.2f} s, and may hide a word"
-        suspects.append(Suspect(pause_s / (2 * usual_s + length_s), sounds[number - 1].end_s, what))
+        suspects.append(
+            Suspect(
+                min(pause_s / (2 * usual_s + length_s), _MOST_CHANCE_STRENGTH),
+                sounds[number - 1].end_s,
+                what,
+            )
+        )
     return suspects

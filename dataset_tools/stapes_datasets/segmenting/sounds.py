@@ -1,6 +1,6 @@
 """Where the words of a recording are. Nothing here knows how many there should be."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -18,6 +18,8 @@ _LONGEST_INNER_PAUSE_S = 0.2
 _INNER_PAUSE_SHARE = 0.3  # of the usual pause
 _FRAGMENT_REACH_S = 0.3
 _FRAGMENT_SHARE = 0.4  # of its neighbour's weight
+_DOUBLE_LENGTH = 2.3  # of the usual word's
+_LOUD_SHARE = 0.25
 _SYLLABLE_S = 0.1
 _CLICK_S = 0.06
 _CLOSURE_S = 0.15
@@ -44,6 +46,11 @@ class Sound:
     @property
     def length_s(self) -> float:
         return self.end_s - self.start_s
+
+    @property
+    def is_speech(self) -> bool:
+        """Many words are less clearly so."""
+        return self.voicing >= _CLEARLY_VOICED and self.vowel_s >= _CLICK_S
 
     def joined(self, later: "Sound") -> "Sound":
         lighter, heavier = sorted((self, later), key=lambda sound: sound.weight)
@@ -73,7 +80,8 @@ def find_sounds(
         usual_s = np.median(pauses_s(words)) if len(words) > 1 else 0
         pause_s = min(_INNER_PAUSE_SHARE * float(usual_s), _LONGEST_INNER_PAUSE_S)
     apart_s = [later.body_s[0] - earlier.body_s[1] for earlier, later in pairwise(words)]
-    return _join(words, [gap_s < pause_s for gap_s in apart_s]), others
+    words = _join(words, [gap_s < pause_s for gap_s in apart_s])
+    return _part_doubles(words, envelope, max(pause_s, _LONGEST_INNER_PAUSE_S)), others
 
 
 def pauses_s(sounds: list[Sound]) -> list[float]:
@@ -118,7 +126,8 @@ def _pieces(envelope: Envelope, threshold: float) -> list[Sound]:
             run.stop * step_s,
             float(level[run].max()),
             float(level[run].sum()) * step_s,
-            np.sum((level[run] > level[run].max() / 4) & (envelope.brightness[run] < 0.8)) * step_s,
+            np.sum((level[run] > _LOUD_SHARE * level[run].max()) & (envelope.brightness[run] < 0.8))
+            * step_s,
             max(map(envelope.voicing, run.start + np.argsort(level[run])[-9::2])),
             (run.start * step_s, run.stop * step_s),
         )
@@ -145,6 +154,30 @@ def _attach_fragments(sounds: list[Sound], reach_s: float) -> list[Sound]:
     return _join(sounds, bridged)
 
 
+def _part_doubles(words: list[Sound], envelope: Envelope, pause_s: float) -> list[Sound]:
+    """A swell of noise may fill a pause. The two words' loud parts then still lie apart."""
+    lengths_s = np.array([word.body_s[1] - word.body_s[0] for word in words])
+    if not words or not (doubles := lengths_s > _DOUBLE_LENGTH * np.median(lengths_s)).any():
+        return words
+    loud = join_within(_pieces(envelope, _LOUD_SHARE), pause_s)
+    least = _FRAGMENT_SHARE * np.median([word.weight for word in words])
+    result = []
+    for word, double in zip(words, doubles, strict=True):
+        inside = (s for s in loud if word.start_s <= s.start_s and s.end_s <= word.end_s)
+        parts = [s for s in inside if s.weight >= least and s.voicing >= _VOICED] if double else []
+        if len(parts) < 2:
+            result.append(word)
+            continue
+        thirds_s = [gap_s / 3 for gap_s in pauses_s(parts)]
+        before_s = [parts[0].start_s - word.start_s, *thirds_s]
+        after_s = [*thirds_s, word.end_s - parts[-1].end_s]
+        result += [
+            replace(part, start_s=part.start_s - before, end_s=part.end_s + after)
+            for part, before, after in zip(parts, before_s, after_s, strict=True)
+        ]
+    return result
+
+
 def _sift(sounds: list[Sound], threshold: float) -> tuple[list[Sound], list[Sound]]:
     loud = [sound for sound in sounds if sound.peak >= threshold]
     if not loud:
@@ -154,11 +187,11 @@ def _sift(sounds: list[Sound], threshold: float) -> tuple[list[Sound], list[Soun
         np.quantile(values, 0.5, weights=lengths_s, method="inverted_cdf")
         for values in ([sound.vowel_s for sound in loud], [sound.weight for sound in loud])
     )
-    words, others = [], []
+    words: list[Sound] = []
+    others: list[Sound] = []
     for sound in sounds:
         click = sound.length_s < min(_CLICK_S, usual_s / 2)
-        speech = sound.voicing >= _CLEARLY_VOICED and sound.vowel_s >= _CLICK_S
         slight = sound.weight < _STRAY_SHARE * usual_weight and sound.peak < _STRAY_PEAK
-        is_word = sound.peak >= threshold and not click and (speech or not slight)
+        is_word = sound.peak >= threshold and not click and (sound.is_speech or not slight)
         (words if is_word else others).append(sound)
     return words, others

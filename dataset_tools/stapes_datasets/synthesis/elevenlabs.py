@@ -5,7 +5,6 @@ import os
 import random
 import threading
 from collections.abc import Collection, Iterator, Sequence
-from itertools import chain, zip_longest
 from typing import Any
 from urllib.parse import quote
 
@@ -15,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 from stapes_core.errors import StapesError
 from stapes_datasets.audio import Samples, UnreadableError, decode_channels, mix
 from stapes_datasets.records import ClipRecord, Settings, Sex
-from stapes_datasets.synthesis.engine import Voice, plain_text
+from stapes_datasets.synthesis.engine import Voice, by_turns, plain_text
 from stapes_datasets.text import name_key
 
 KEY_VARIABLE = "ELEVENLABS_API_KEY"
@@ -184,5 +183,4 @@ def _choose(listed: list[_Listed], names: Sequence[str], used: Collection[str]) 
         return list(chosen.values())
     listed = sorted(listed, key=lambda voice: (voice.short_name, voice.voice_id))
     female, male, others = ([v for v in listed if v.sex == sex] for sex in ("female", "male", None))
-    by_turns = [*filter(None, chain.from_iterable(zip_longest(female, male))), *others]
-    return sorted(by_turns, key=lambda voice: voice.voice_id not in used)
+    return sorted(by_turns(female, male) + others, key=lambda voice: voice.voice_id not in used)

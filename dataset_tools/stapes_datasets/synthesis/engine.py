@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from random import Random
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from stapes_datasets.audio import Samples
 from stapes_datasets.number_words import LANGUAGE_CODES, NUMBERS, number_word
 from stapes_datasets.records import ClipRecord, Settings, Sex
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Voice:
 class Engine(Protocol):
     name: str
     versions: dict[str, str]
-    voices: Sequence[Voice]
+    voices: list[Voice]
     threads: int
     """How many calls of `speak` may run at once."""
     batch_clips: int
@@ -34,6 +36,12 @@ class Engine(Protocol):
 
     def speak(self, clips: Sequence[ClipRecord]) -> Iterator[tuple[Samples, float]]:
         """Each clip's samples and their rate. Raises `StapesError`."""
+
+
+def by_turns(*groups: Sequence[T]) -> list[T]:
+    """One of each group, for as long as any lasts."""
+    longest = max(map(len, groups), default=0)
+    return [group[turn] for turn in range(longest) for group in groups if turn < len(group)]
 
 
 def plain_text(text: str) -> str:

@@ -111,7 +111,7 @@ class Espeak:
                 with wave.open(str(utterance.path)) as file:
                     pcm = np.frombuffer(file.readframes(file.getnframes()), np.int16)
                     rate_hz = file.getframerate() * float(clip.settings["speed_up"])
-                yield pcm.astype(np.float32) / FULL_SCALE, rate_hz
+                yield (pcm / FULL_SCALE).astype(np.float32), rate_hz
 
 
 def _utterance(clip: ClipRecord, path: Path) -> Utterance:

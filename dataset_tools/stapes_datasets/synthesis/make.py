@@ -84,8 +84,9 @@ def synthesize(
         count = voices or max(DEFAULT_VOICES, len(voice_names))
         speaker: Engine
         if engine == "elevenlabs":
-            speaker = ElevenLabs(voice_names, count, earlier.values(), model, concurrency, stop)
-            stack.callback(speaker.client.close)
+            service = ElevenLabs(voice_names, count, earlier.values(), model, concurrency, stop)
+            stack.callback(service.client.close)
+            speaker = service
         elif engine == "piper":
             speaker = Piper(voice_names, count)
         elif engine == "espeak":

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from importlib import metadata
-from itertools import chain, zip_longest
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -17,7 +16,7 @@ from stapes_datasets.extras import require
 from stapes_datasets.files import File
 from stapes_datasets.number_words import language_named
 from stapes_datasets.records import ClipRecord, Settings
-from stapes_datasets.synthesis.engine import Voice, text_for_espeak
+from stapes_datasets.synthesis.engine import Voice, by_turns, text_for_espeak
 
 REPOSITORY = "rhasspy/piper-voices"
 _HUB_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)")
@@ -47,7 +46,7 @@ class Piper:
         self._models = {path.stem: path for name in names for path in _find_models(name)}
         self._sources: dict[Voice, tuple[str, int, float]] = {}
         by_model = [self._add_voices(path) for path in self._models.values()]
-        self.voices = list(filter(None, chain.from_iterable(zip_longest(*by_model))))[:count]
+        self.voices = by_turns(*by_model)[:count]
         self._loaded: tuple[Path, Any] | None = None
 
     def _add_voices(self, model: Path) -> list[Voice]:
