@@ -102,13 +102,15 @@ def main(data: Path, epochs: int, subtract_mean: bool, test: bool, scratch: Path
 
     model, validation = ds_cnn(copies.shape[2:], len(dataset.labels)), held_out("validation")
     steps = epochs * -(-len(labels) // BATCH_CLIPS)
-    rate = keras.optimizers.schedules.CosineDecay(0, steps * 0.95, 0, "rate", 0.01, steps * 0.05)
+    rate = keras.optimizers.schedules.CosineDecay(
+        0.0, steps * 0.95, 0.0, "rate", 0.01, steps * 0.05
+    )
     loss = keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=0.1)
     model.compile(keras.optimizers.AdamW(rate, weight_decay=0.05), loss, jit_compile=False)
     targets, best = np.eye(len(dataset.labels))[labels], (0.0, model.get_weights())
     for epoch in range(epochs):
         model.fit(epoch_of(copies, rng), targets, BATCH_CLIPS, verbose=0)
-        if epoch >= epochs * 0.8:
+        if epoch + 1 > epochs * 0.8:
             right = model.predict(validation[0], 256, verbose=0).argmax(1) == validation[1]
             best = max((right.mean(), model.get_weights()), best, key=lambda pair: pair[0])
     model.set_weights(best[1])
