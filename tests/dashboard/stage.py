@@ -98,8 +98,15 @@ class Stage:
         curve = [CurvePoint(step=10 * step, loss=1 / step) for step in range(1, 9)]
         return outcome.model_copy(update={"curve": curve, "verdicts": self.store(verdicts())})
 
-    def work(self, most_jobs=None):
-        pretend.work(self.controller, most_jobs=most_jobs, answer=self.answer)
+    def work(self, most_jobs=10_000):
+        """One job at a time, boards first, so that none is left in hand."""
+        controller = self.controller
+        for _ in range(most_jobs):
+            controller.tick()
+            if not (lease := pretend.claim(controller, "device") or pretend.claim(controller)):
+                return
+            pretend.complete(controller, lease, self.answer(controller, lease.job))
+        controller.tick()
 
     def finish(self, **options):
         search_id = self.start(**options)

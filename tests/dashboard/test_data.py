@@ -202,11 +202,9 @@ def test_a_spreadsheet_runs_no_cell(stage):
 
 @pytest.mark.parametrize(("with_test", "tests_s"), [(True, 0), (False, 6 * 500)])
 def test_the_time_left_counts_the_finalists_long_training(stage, with_test, tests_s):
-    options = {"epochs": 8, "final_epochs": 200, "finalists": 4}
+    options = {"epochs": 8, "final_epochs": 200, "finalists": 4, "refit": True}
     search_id, controller = stage.start(with_test, **options), stage.controller
-    while controller.view(search_id).progress.generation < 2:
-        stage.work(most_jobs=1)
-        controller.tick()
+    stage.work(most_jobs=12)
     with controller.database.writing() as session:
         starts = session.scalars(select(EventRow).where(EventRow.kind == "generation")).all()
         earlier = starts[1].at - timedelta(seconds=60)
@@ -215,7 +213,7 @@ def test_the_time_left_counts_the_finalists_long_training(stage, with_test, test
         left = time_left(search, controller.view(search_id), workers=2, now=now())
     # Six took 60 s on two workers, so one takes 20 s, and a finalist 25 times that.
     assert (left.generations_s, left.finalists_s, left.tests_s) == (120, 2 * 500, tests_s)
-    assert not left.finalists_timed
+    assert (left.refit_s, left.finalists_timed) == (500, False)
 
 
 def test_what_is_not_there_is_not_found(done):

@@ -101,10 +101,22 @@ def test_a_candidate_shows_awkward_names_as_text_and_plays_its_mistakes(page, do
     assert page.locator("main img, main b").count() == 0
 
 
+def test_a_refit_shows_no_accuracy_of_its_own(page, stage):
+    search_id = stage.finish(population=4, generations=1, refit=True)
+    visit(page, stage.url, f"searches/{search_id}")
+    expect(region(page, "Before refit")).to_contain_text("66.7%")
+    expect(region(page, "Recommended")).not_to_contain_text("%")
+    region(page, "Recommended").get_by_role("link").click()
+    expect(region(page, "Confusion matrix")).to_contain_text("can't be validated")
+    expect(page.locator(".headline")).to_contain_text("Latency")
+    expect(region(page, "Learning curve")).not_to_contain_text("%")
+
+
 def test_a_live_search_moves_on_and_keeps_focus_sort_scroll_and_zoom(page, stage):
-    search_id = stage.start()
+    search_id = stage.start(time_budget_s=10**6)
     stage.work(most_jobs=14)
     visit(page, stage.url, f"searches/{search_id}")
+    expect(region(page, "Progress")).to_contain_text("Generation 2 of 3Time left")
     box = page.locator(".tall .canvas").bounding_box()
     page.mouse.move(box["x"] + 200, box["y"] + 100)
     page.mouse.down()

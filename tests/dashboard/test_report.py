@@ -21,6 +21,7 @@ def test_it_opens_offline_and_asks_for_nothing(page, done, tmp_path):
     asked = []
     page.on("request", lambda request: asked.append(request.url))
     visit(page, path.as_uri())
+    expect(page.locator(".pick h2").first).to_have_text("Recommended")
     assert plotted(page)["across"] == "Energy (mJ, modelled)"
     assert [int(row["id"]) for row in downloaded_csv(page)][:12] == listed_ids(page)
     expect(region(page, "Genes").locator("td.heat").first).to_be_visible()

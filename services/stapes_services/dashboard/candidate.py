@@ -29,7 +29,9 @@ class CandidateDetail(Message):
     layers: list[LayerView]
     parents: list[Parent]
     curve: list[CurvePoint]
-    validation: Mistakes | None = Field(description="None if its verdicts were not kept")
+    validation: Mistakes | None = Field(
+        description="None if its verdicts were not kept, or if it is a refit, which learnt those clips"
+    )
 
 
 class Details:
@@ -50,7 +52,7 @@ class Details:
             layers=anatomy(view.genome, label_count, view.build, fits=view.state != "rejected"),
             parents=[self._parent(parent_id, view.genome) for parent_id in row.parents],
             curve=trained.curve if trained else [],
-            validation=self._mistakes(trained),
+            validation=None if view.val_accuracy is None else self._mistakes(trained),
         )
 
     @cached_property

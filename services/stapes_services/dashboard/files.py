@@ -1,4 +1,4 @@
-"""Serves the page and its scripts. They hold no data, so they need no token."""
+"""Serves the page and the charts' library. They hold no data, so they need no token."""
 
 from typing import Any
 
@@ -6,17 +6,13 @@ from fastapi import FastAPI, Response
 from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
-from stapes_services.dashboard.page import STATIC, chart_address, chart_folder, served_page
+from stapes_services.dashboard.page import chart_address, chart_folder, served_page
 
 
-class _Files(StaticFiles):
-    def __init__(self, caching: str, **options: Any) -> None:
-        super().__init__(**options)
-        self._caching = caching
-
+class _LastingFiles(StaticFiles):
     def file_response(self, *arguments: Any, **options: Any) -> Response:
         response = super().file_response(*arguments, **options)
-        response.headers["Cache-Control"] = self._caching
+        response.headers["Cache-Control"] = "max-age=31536000, immutable"
         return response
 
 
@@ -27,7 +23,4 @@ def mount(app: FastAPI) -> None:
         headers = {"Content-Security-Policy": policy, "Cache-Control": "no-store"}
         return HTMLResponse(page, headers=headers)
 
-    charts = _Files("max-age=31536000, immutable", directory=chart_folder())
-    app.mount(f"/{chart_address()}", charts)
-    # Asked for again each time, so that an upgrade can't leave old and new modules mixed.
-    app.mount("/static", _Files("no-cache", directory=STATIC))
+    app.mount(f"/{chart_address()}", _LastingFiles(directory=chart_folder()))

@@ -3,6 +3,7 @@
 import secrets
 from base64 import b64encode
 from collections.abc import Mapping
+from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +16,9 @@ CHART_SCRIPTS = ("bokeh.min.js", "bokeh-api.min.js")
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
 )
+
+
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}  # and in their own order
 
 
 def chart_folder() -> Path:
@@ -36,41 +40,44 @@ def data_url(media_type: str, content: bytes) -> str:
 def served_page() -> tuple[str, str]:
     """The page, which holds no data, and its Content-Security-Policy."""
     nonce = secrets.token_urlsafe()
-    policy = f"{_policy(nonce)}; connect-src 'self'; media-src 'self'; frame-ancestors 'none'"
-    page = _TEMPLATES.get_template("page.html").render(
-        nonce=nonce,
-        modules={f"stapes/{name}": f"./static/{name}" for name in _files("*.js")},
-        styles=[f"static/{name}" for name in _files("*.css")],
-        charts=[f"{chart_address()}/{name}" for name in CHART_SCRIPTS],
-        icon="static/icon.svg",
-        report=None,
-    )
-    return page, policy
+    page = _render(nonce, [f"{chart_address()}/{name}" for name in CHART_SCRIPTS], report=None)
+    return page, f"{_policy(nonce)}; connect-src 'self'; media-src 'self'; frame-ancestors 'none'"
 
 
 def offline_page(answers: Mapping[str, object]) -> str:
     """`answers` are what the page would have fetched, by path. Its policy forbids any request."""
     nonce = secrets.token_urlsafe()
+    charts = [_script(chart_folder() / name, name) for name in CHART_SCRIPTS]
+    report = {"answers": answers, "policy": f"{_policy(nonce)}; media-src data:"}
+    return _render(nonce, charts, report)
 
-    def inside(path: Path, media_type: str) -> str:
-        return data_url(f"{media_type};charset=utf-8", path.read_bytes())
 
+def _render(nonce: str, charts: list[str], report: Mapping[str, object] | None) -> str:
     return _TEMPLATES.get_template("page.html").render(
-        nonce=nonce,
-        modules={f"stapes/{n}": inside(STATIC / n, "text/javascript") for n in _files("*.js")},
-        styles=[inside(STATIC / name, "text/css") for name in _files("*.css")],
-        charts=[inside(chart_folder() / name, "text/javascript") for name in CHART_SCRIPTS],
-        icon=inside(STATIC / "icon.svg", "image/svg+xml"),
-        report={"answers": answers, "policy": f"{_policy(nonce)}; media-src data:"},
+        _own_files(), nonce=nonce, charts=charts, report=report
     )
 
 
-def _files(pattern: str) -> list[str]:
-    return sorted(path.relative_to(STATIC).as_posix() for path in STATIC.rglob(pattern))
+@cache
+def _own_files() -> dict[str, object]:
+    """They go inside the page: forty requests would take as long as all of a search's data."""
+    names = {path: f"stapes/{path.relative_to(STATIC).as_posix()}" for path in STATIC.rglob("*.js")}
+    styles = b"".join(path.read_bytes() for path in sorted(STATIC.rglob("*.css")))
+    return {
+        "modules": {name: _script(path, name) for path, name in names.items()},
+        "styles": data_url("text/css;charset=utf-8", styles),
+        "icon": data_url("image/svg+xml", (STATIC / "icon.svg").read_bytes()),
+    }
+
+
+def _script(path: Path, name: str) -> str:
+    """The browser's console calls it `name`."""
+    text = path.read_bytes() + f"\n//# sourceURL={name}".encode()
+    return data_url("text/javascript;charset=utf-8", text)
 
 
 def _policy(nonce: str) -> str:
     return (
         f"default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; "
-        "img-src 'self' data:; base-uri 'none'; form-action 'none'"
+        "img-src data:; base-uri 'none'; form-action 'none'"
     )

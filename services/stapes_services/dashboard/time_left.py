@@ -10,13 +10,14 @@ from sqlalchemy import select
 
 from stapes_core.message import Message
 from stapes_core.views import SearchView
+from stapes_services.search.budget import LIKELY_PICKS, TAKEN_UP, Budget
 from stapes_services.search.records import Records
 from stapes_services.search.training import usual_recipe
 from stapes_services.store.tables import EventRow
 
 RECENT_GENERATIONS = 3
-LIKELY_PICKS = 3  # the four picks often share a candidate
-_STAGE_STARTS = ("generation", "finalists", "picks")
+_STAGE_STARTS = ("generation", "finalists", "picks", "refit")
+_RESTARTS = {"resumed", TAKEN_UP}
 
 
 class TimeLeft(Message):
@@ -25,6 +26,8 @@ class TimeLeft(Message):
     generations_s: float | None
     finalists_s: float | None
     tests_s: float | None
+    refit_s: float | None
+    budget_s: float | None = Field(description="What is left of it, if the search has one")
     finalists_timed: bool = Field(description="If not, scaled up from the short trainings")
     training_ratio: float = Field(description="How many times as long a finalist is trained")
 
@@ -61,11 +64,15 @@ def time_left(search: Records, view: SearchView, workers: int, now: datetime) ->
     bred, finalists, folds = {
         "evolving": (left, config.finalist_count, folds),
         "finalists": (0, left, folds),
-    }.get(progress.phase, (0, 0, folds and left))
+        "testing": (0, 0, folds and left),
+    }.get(progress.phase, (0, 0, 0))
+    budget = Budget.read(search)
     return TimeLeft(
         generations_s=bred and candidate_s and bred * candidate_s,
         finalists_s=finalists and long_s and rounds(finalists) * long_s,
         tests_s=folds and long_s and rounds(folds) * long_s,
+        refit_s=long_s if config.refit else 0,
+        budget_s=budget and max(budget.whole_s - budget.spent_s, 0),
         finalists_timed=timed,
         training_ratio=ratio,
     )
@@ -74,12 +81,12 @@ def time_left(search: Records, view: SearchView, workers: int, now: datetime) ->
 def _spans(search: Records, now: datetime) -> tuple[dict[str, list[float]], float | None]:
     """How long each past stage took, and the present one so far. Interrupted ones are left out."""
     query = select(EventRow.kind, EventRow.at).where(
-        EventRow.search_id == search.row.id, EventRow.kind.in_((*_STAGE_STARTS, "resumed"))
+        EventRow.search_id == search.row.id, EventRow.kind.in_((*_STAGE_STARTS, *_RESTARTS))
     )
     marks = search.session.execute(query.order_by(EventRow.id)).all()
     spans_s: dict[str, list[float]] = {kind: [] for kind in _STAGE_STARTS}
     for start, end in pairwise(marks):
-        if "resumed" not in (start.kind, end.kind):
+        if not _RESTARTS & {start.kind, end.kind}:
             spans_s[start.kind].append((end.at - start.at).total_seconds())
-    unbroken = marks and marks[-1].kind != "resumed"
+    unbroken = marks and marks[-1].kind not in _RESTARTS
     return spans_s, (now - marks[-1].at).total_seconds() if unbroken else None

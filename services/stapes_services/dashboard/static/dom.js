@@ -31,6 +31,10 @@ export const svg = (tag, attributes, ...children) =>
 /** A user's text, whose direction must not spill into what is around it. */
 export const userText = (text) => h("bdi", text);
 
+/** Folders read from left to right, whatever script their names are in. */
+export const pathText = (path) =>
+  path.split("/").map((name, i) => [i > 0 && "/", h("bdi", { dir: "ltr" }, name)]);
+
 function patch(old, fresh) {
   const [before, after] = [old, fresh].map((node) => [...node.childNodes]);
   for (const node of before.slice(after.length)) node.remove();

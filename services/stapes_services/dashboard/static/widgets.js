@@ -25,6 +25,12 @@ export const prose = (text) =>
   text.split("`").map((piece, i) => (i % 2 ? h("code", piece) : piece));
 
 export const warning = (...text) => h("p.callout", text);
+export const caveats = (texts) =>
+  texts.length > 0 &&
+  h(
+    "ul.callout",
+    texts.map((text) => h("li", prose(text))),
+  );
 export const failure = (text) => h("p.callout.bad", { role: "alert" }, prose(text));
 
 /** What is wider than a phone scrolls inside this, by keyboard too. */

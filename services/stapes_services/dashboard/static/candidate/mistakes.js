@@ -1,7 +1,7 @@
 // The confusion matrix, and the wrong clips behind each of its cells.
 
 import { report } from "stapes/api.js";
-import { h, swap, userText } from "stapes/dom.js";
+import { h, pathText, swap, userText } from "stapes/dom.js";
 import { count, plural } from "stapes/figures.js";
 import { playButton } from "stapes/player.js";
 import { card, empty, scroller } from "stapes/widgets.js";
@@ -88,7 +88,7 @@ export function mistakeCards({ confusion, wrong }, dataset) {
           h("span.muted", " taken for "),
           h("strong", userText(labels[clip.verdict])),
         ),
-        h("span.note", userText(clip.path)),
+        h("span.note", pathText(clip.path)),
       );
     const none = empty("No mistakes", "It got every validation clip right.");
     list.replaceChildren(clips.length || all ? h("ul.clips", clips.map(item)) : none);

@@ -20,9 +20,11 @@ function header(row, { id, dataset }) {
     ...row.picks.map((name) => h("span.tag.strong", name)),
     row.on_front && h("span.tag", "front"),
   ];
-  const stage = row.finalist
-    ? "Finalist, trained at full length"
-    : `Generation ${row.generation}, trained briefly`;
+  const stage = row.is_refit
+    ? "Trained again on every clip"
+    : row.finalist
+      ? "Finalist, trained at full length"
+      : `Generation ${row.generation}`;
   return h(
     "header.title",
     h(
@@ -34,12 +36,7 @@ function header(row, { id, dataset }) {
         row.state !== "measured" && ui.badge(row.state),
         tags,
       ),
-      h(
-        "p.note",
-        row.val_accuracy == null ? `Generation ${row.generation}` : stage,
-        " · ",
-        h("code", row.description),
-      ),
+      h("p.note", stage, " · ", h("code", row.description)),
     ),
     row.state === "measured" && ui.bundleButton(id, row.id, "Download bundle", ".primary"),
   );
@@ -66,11 +63,16 @@ function curveCard({ curve, candidate }, signal) {
   const [float, int8] = [candidate.float_val_accuracy, candidate.val_accuracy].map((share) =>
     percent(share),
   );
-  const note = `It ends at ${float} on validation in float, and ${int8} in int8.`;
+  const note =
+    candidate.val_accuracy != null &&
+    `It ends at ${float} on validation in float, and ${int8} in int8.`;
   return { node: ui.card("Learning curve", { note }, chart.node), draw: () => chart.draw(plan) };
 }
 
 function notKept(candidate, what) {
+  if (candidate.model && candidate.val_accuracy == null) {
+    return ui.empty("It can't be validated", "A refit has learnt every clip. See its parent.");
+  }
   if (candidate.val_accuracy != null) {
     return ui.empty(
       `No ${what} was kept`,
@@ -106,7 +108,7 @@ async function draw(page, model, id, detail) {
   const tree = ui.scroller("Family tree");
   const family = ui.card("Family tree", {}, h("div.medium", tree), familyKey());
   const figures =
-    row.val_accuracy != null &&
+    (row.val_accuracy ?? row.cycles) != null &&
     figureList(
       row,
       Object.keys(FIGURES).filter((key) => row[key] != null),
@@ -132,7 +134,7 @@ async function draw(page, model, id, detail) {
         ),
       candidate.test
         ? testCard(candidate.test, search.caveats)
-        : search.dataset.caveats.map((text) => ui.warning(text)),
+        : ui.caveats(row.is_refit ? search.caveats : search.dataset.caveats),
       layersCard(detail),
       h("div.halves", curve.node, speakersCard(detail)),
       validation

@@ -40,7 +40,7 @@ const change = ({ gene, before, after }) =>
 
 export function parentsCard({ candidate, parents }, model) {
   const { id } = model.search;
-  const same = candidate.finalist ? "The same design, trained at full length." : "The same genes.";
+  const same = candidate.finalist ? "The same design, trained anew." : "The same genes.";
   const sections = parents.map((parent) =>
     h(
       "div.parent",

@@ -1,37 +1,36 @@
 // A pick's test report. It gives figures only: test clips are not to be looked through.
 
 import { h } from "stapes/dom.js";
-import { percent, plural, sentence } from "stapes/figures.js";
+import { percent, plural } from "stapes/figures.js";
 import { intervalInWords } from "stapes/search/picks.js";
-import { barList, card, warning } from "stapes/widgets.js";
+import { barList, card, caveats } from "stapes/widgets.js";
 
 const METHODS = {
   test_set: "On the test set, which was read once, after the picks were made.",
   each_speaker_held_out: "With each speaker held out in turn.",
 };
 
-const TITLES = { speakers: "By speaker", labels: "By label" };
+const worstFirst = (shares) => Object.entries(shares).sort(([, a], [, b]) => a - b);
+const softestFirst = (shares) =>
+  Object.entries(shares)
+    .sort(([a], [b]) => a - b)
+    .map(([gain, share]) => [`${gain > 0 ? "+" : "−"}${Math.abs(gain)} dB`, share]);
 
-/** Each part of the report that maps names to accuracies. */
-function breakdown([key, shares]) {
-  if (shares?.constructor !== Object) return null;
-  const title = TITLES[key] ?? sentence(key);
-  const worstFirst = Object.entries(shares).sort(([, a], [, b]) => a - b);
-  return worstFirst.length > 0 && h("div", h("h3", title), barList(title, worstFirst));
-}
+const breakdown = (title, rows) =>
+  rows.length > 0 && h("div", h("h3", title), barList(title, rows));
 
-export function testCard(test, caveats) {
+export function testCard(test, notes) {
   const summary = h(
     "div",
     h("p.large", percent(test.accuracy)),
     h("p.note", intervalInWords(test)),
     h("p.note", plural(test.clips, "clip")),
   );
-  const parts = [summary, Object.entries(test).map(breakdown)];
-  return card(
-    "Test report",
-    { note: METHODS[test.method] },
-    h("div.test", parts),
-    caveats.map((text) => warning(text)),
-  );
+  const parts = [
+    summary,
+    breakdown("By speaker", worstFirst(test.speakers)),
+    breakdown("By label", worstFirst(test.labels)),
+    breakdown("Softer and louder", softestFirst(test.at_gains_db)),
+  ];
+  return card("Test report", { note: METHODS[test.method] }, h("div.test", parts), caveats(notes));
 }

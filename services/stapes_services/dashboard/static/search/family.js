@@ -88,7 +88,7 @@ export function drawFamily(into, model, foci) {
     svg(
       "text",
       { x: places.get(row.id).x, y: 9, class: "heading" },
-      row.finalist ? "Finalist" : `Generation ${row.generation}`,
+      row.is_refit ? "Refit" : row.finalist ? "Finalist" : `Generation ${row.generation}`,
     );
   const size = {
     width: (columns.length - 1) * STEP.x + BOX.width + 2 * EDGE,

@@ -12,12 +12,13 @@ export async function loadSearch(id, signal) {
     for (const [name, values] of columns) row[name] = values[i];
     row.group = row.origin;
     row.origin = table.origins[row.group];
+    row.is_refit = row.finalist && row.generation > overview.search.progress.generation + 1;
     row.own_fitness = row.fitness;
     return row;
   });
   const byId = new Map(rows.map((row) => [row.id, row]));
   for (const [name, pick] of Object.entries(overview.search.picks))
-    byId.get(pick.id).picks.push(name);
+    byId.get(pick.id).picks.push(name.replaceAll("_", " "));
   const scored = rows.filter((row) => row.fitness != null);
   const model = { ...overview, origins: table.origins, rows, byId, scored };
   reweigh(model, null);

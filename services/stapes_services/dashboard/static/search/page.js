@@ -13,7 +13,15 @@ import { counts, progressCard } from "stapes/search/progress.js";
 import { tableCard } from "stapes/search/table.js";
 import { fitnessCard, hypervolumeCard } from "stapes/search/trends.js";
 import { weightSliders } from "stapes/search/weights.js";
-import { action, announce, badge, chooser, searchAddress, warning } from "stapes/widgets.js";
+import {
+  action,
+  announce,
+  badge,
+  caveats,
+  chooser,
+  searchAddress,
+  warning,
+} from "stapes/widgets.js";
 
 // What the user has chosen for each search. It outlasts a visit to a candidate.
 const choices = new Map();
@@ -26,6 +34,8 @@ function title(search) {
   const { dataset, config } = search;
   const setting = [
     plural(dataset.labels.length, "label"),
+    config.preset !== "default" && `${config.preset} preset`,
+    config.strategy !== "default" && `${config.strategy} strategy`,
     `${search.engine} engine`,
     search.board,
     search.boards === "finalists" && `finalists on ${search.finalist_board ?? "real boards"}`,
@@ -98,11 +108,7 @@ export async function showSearch(page, id) {
     swap(actions, !report && buttons(search, refresh));
     swap(progress, progressCard(model));
     swap(picks, pickCards(search));
-    swap(
-      notes,
-      search.caveats.map((text) => warning(text)),
-      other && unlike(model, other),
-    );
+    swap(notes, caveats(search.caveats), other && unlike(model, other));
     const drawn = [drawRanking(), ...plots.slice(1).map((plot) => plot.update(model, other))];
     family.update(model);
     return Promise.all(drawn);
@@ -150,7 +156,7 @@ export async function showSearch(page, id) {
       plots.map((plot) => plot.node),
     ),
     table.node,
-    h(model.search.config.generations > 7 ? "div.stack" : "div.halves", genes.node, family.node),
+    h(model.search.config.generations > 4 ? "div.stack" : "div.halves", genes.node, family.node),
     originKey(),
   );
   await Promise.all([loadGenes().then(genes.update), draw()]);

@@ -9,6 +9,7 @@ const MEANINGS = {
   fittest: "Highest fitness",
   accurate: "Best validation accuracy",
   fastest: "Least latency",
+  before_refit: "The recommended design, as tested",
 };
 
 export const intervalInWords = ({ interval }) =>
@@ -20,9 +21,9 @@ export function pickCards({ id, picks }) {
       "section.card.pick",
       { "aria-label": sentence(name), "data-pick": name },
       h("div.spread", h("h2", sentence(name)), candidateLink(id, pick.id, name)),
-      h("p.note", MEANINGS[name]),
+      h("p.note", pick.test ? MEANINGS[name] : "Trained again on every clip"),
       h("p.large", figure(pick, "test_accuracy"), h("span.note", " in test")),
-      h("p.note", pick.test && intervalInWords(pick.test)),
+      h("p.note", pick.test ? intervalInWords(pick.test) : "It has no figure of its own"),
       figureList(pick, [
         "val_accuracy",
         "latency_ms",

@@ -9,10 +9,15 @@ const STAGES = [
   ["evolving", "Generations", "generations_s"],
   ["finalists", "Finalists", "finalists_s"],
   ["testing", "Test", "tests_s"],
+  ["refitting", "Refit", "refit_s"],
 ];
 
 export function stageInWords({ progress, config }) {
-  const others = { finalists: "Training the finalists", testing: "Testing the picks" };
+  const others = {
+    finalists: "Training the finalists",
+    testing: "Testing the picks",
+    refitting: "Training the pick on every clip",
+  };
   if (!progress.generation) return "Starting";
   return others[progress.phase] ?? `Generation ${progress.generation} of ${config.generations}`;
 }
@@ -20,16 +25,28 @@ export function stageInWords({ progress, config }) {
 const roughly = (seconds) =>
   seconds < 45 ? "under a minute" : `about ${duration(Math.max(seconds, 60))}`;
 
-function totalLeft(left) {
-  if (!left) return null;
+function sumOf(left) {
   const parts = STAGES.map(([, , key]) => left[key]);
-  if (parts.includes(null)) return "Too early to tell the time left";
-  return `Time left: ${roughly(parts.reduce((sum, part) => sum + part))}`;
+  return parts.includes(null) ? Infinity : parts.reduce((sum, part) => sum + part);
 }
 
-function stages({ progress }, left) {
+/** The search shortens its stages to fit, so their own estimates no longer hold. */
+const isHurried = (left) => left?.budget_s != null && left.budget_s < sumOf(left);
+
+function totalLeft(left) {
+  if (!left) return null;
+  if (isHurried(left))
+    return left.budget_s
+      ? `Left of the time budget: ${roughly(left.budget_s)}`
+      : "Past the time budget";
+  return sumOf(left) < Infinity
+    ? `Time left: ${roughly(sumOf(left))}`
+    : "Too early to tell the time left";
+}
+
+function stages({ progress, config }, left) {
   const reached = STAGES.findIndex(([phase]) => phase === progress.phase);
-  return STAGES.map(([, name, key], i) => {
+  return STAGES.slice(0, config.refit ? 4 : 3).map(([, name, key], i) => {
     const value = i === reached ? progress.done / (progress.total || 1) : Number(i < reached);
     const done = i === reached && `${count(progress.done)} of ${count(progress.total)}`;
     const words = [i < reached ? "done" : done, left?.[key] > 0 && roughly(left[key])];
@@ -44,7 +61,8 @@ function stages({ progress }, left) {
 export function progressCard({ search, time_left: left }) {
   if (search.state === "done") return null;
   const { waiting_for: waiting } = search.progress;
-  const guessed = left?.finalists_s > 0 && !left.finalists_timed;
+  const byStage = isHurried(left) ? null : left;
+  const guessed = byStage?.finalists_s > 0 && !left.finalists_timed;
   return h(
     "section.card.stack",
     { "aria-label": "Progress" },
@@ -53,7 +71,7 @@ export function progressCard({ search, time_left: left }) {
       h("h2", isUnfinished(search) ? stageInWords(search) : `Stopped at: ${stageInWords(search)}`),
       h("p", totalLeft(left)),
     ),
-    h("div.stages", stages(search, left)),
+    h("div.stages", stages(search, byStage)),
     guessed &&
       h(
         "p.note",
@@ -67,10 +85,10 @@ export function progressCard({ search, time_left: left }) {
   );
 }
 
-export function counts({ counts: all, created_at: start, finished_at: end, config }) {
+export function counts({ counts: all, created_at: start, finished_at: end, progress }) {
   const shown = Object.entries(all).filter(([name, value]) => value || name === "measured");
   return [
-    `${plural(config.generations, "generation")} of ${count(config.population)}`,
+    plural(progress.generation, "generation"),
     ...shown.map(([name, value]) => `${count(value)} ${name.replaceAll("_", " ")}`),
     end && `ended after ${duration((new Date(end) - new Date(start)) / 1000)}`,
   ];

@@ -1,9 +1,9 @@
 // What is in a data set: its labels, speakers and split, and the files that were left out.
 
-import { h, userText } from "stapes/dom.js";
+import { h, pathText, userText } from "stapes/dom.js";
 import { count, duration, plural, sentence } from "stapes/figures.js";
 import { playButton } from "stapes/player.js";
-import { bar, barList, scroller, table, warning } from "stapes/widgets.js";
+import { bar, barList, caveats, scroller, table } from "stapes/widgets.js";
 
 const MOST_FILES = 500;
 const MOST_NAMES = 12;
@@ -69,7 +69,7 @@ function split({ clips, inspection }) {
 
 function files(title, list) {
   if (!list.length) return null;
-  const row = ({ path, reason }) => h("tr", h("td.wraps", userText(path)), h("td.wraps", reason));
+  const row = ({ path, reason }) => h("tr", h("td.wraps", pathText(path)), h("td.wraps", reason));
   return h(
     "details",
     { open: list.length <= 5 },
@@ -96,7 +96,7 @@ export function datasetSummary(dataset, samples) {
       fact("Window", `${count(dataset.window_ms)} ms`, found?.window_reason),
       found && fact("Skipped", plural(found.skipped.length, "file")),
     ),
-    dataset.caveats.map((text) => warning(text)),
+    caveats(dataset.caveats),
     h(
       "div.halves.roomy",
       labels(dataset, samples),

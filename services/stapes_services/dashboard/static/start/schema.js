@@ -66,8 +66,13 @@ export function fieldsOf(schemas, title, without) {
   for (const [name, property] of Object.entries(schemas[title].properties)) {
     const schema = plain(property, schemas);
     const [input, read] = name === without ? [] : control(schema);
-    if (input)
-      fields[name] = { ...field(labelOf(name), input, prose(schema.description ?? "")), read };
+    if (!input) continue;
+    fields[name] = { ...field(labelOf(name), input, prose(schema.description ?? "")), read };
+    if (schema.examples) {
+      const options = schema.examples.map((value) => h("option", { value }));
+      input.after(h("datalist", { id: `${input.id}-examples` }, options));
+      input.setAttribute("list", `${input.id}-examples`);
+    }
   }
   return fields;
 }
