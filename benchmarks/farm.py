@@ -72,7 +72,7 @@ def add_dataset(controller: Controller) -> Dataset:
 
 def store_search(controller: Controller, dataset: Dataset, candidates: int, seed: int) -> str:
     """A search that was cancelled with its last generation measured, but not yet closed."""
-    search_id, rng, space = secrets.token_hex(4), Random(seed), space_of(dataset)
+    search_id, rng, space = secrets.token_hex(4), Random(seed), space_of(SearchConfig(), dataset)
     genomes = [space.sample(rng).model_dump_json() for _ in range(5)]
     training = made_up_training(rng, "0" * 64, "0" * 64).model_dump_json()
 
