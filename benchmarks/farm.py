@@ -52,8 +52,9 @@ STORED_COLUMNS = (
 
 
 def add_dataset(controller: Controller) -> Dataset:
+    """With validation clips enough for a search to train its whole population."""
     train, validation, test = (
-        Part(audio=(file := controller.blobs.add(name)), index=file, clips=1000, groups=10)
+        Part(audio=(file := controller.blobs.add(name)), index=file, clips=2000, groups=10)
         for name in (b"train", b"validation", b"test")
     )
     dataset = Dataset(
