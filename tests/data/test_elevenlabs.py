@@ -161,3 +161,9 @@ def test_a_dry_run_counts_characters_and_says_nothing(server, tmp_path):
     plan = synth(tmp_path, dry_run=True)
     assert (plan.missing, plan.characters, server.requests) == (8, 4 * 24, 0)
     assert plan.notes == ["There are only 4 voices, not 32."]
+
+
+def test_the_key_goes_only_over_https_or_plain_http_to_this_machine(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("ELEVENLABS_BASE_URL", f"ftp://127.0.0.1:{server.server_port}")
+    with pytest.raises(StapesError, match="must start with https"):
+        synth(tmp_path)

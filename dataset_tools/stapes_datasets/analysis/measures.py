@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import IO
 
-import librosa.filters
+import librosa
 import numpy as np
 import scipy.fft
 import scipy.signal
+from librosa.filters import mel
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
@@ -85,7 +86,7 @@ def _mel_power(samples: Samples, rate_hz: int, size: int, hop: int, mels: int) -
 
 @cache
 def _tables(rate_hz: int, size: int, mels: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    filters = librosa.filters.mel(sr=rate_hz, n_fft=size, n_mels=mels)
+    filters = mel(sr=rate_hz, n_fft=size, n_mels=mels)
     return scipy.signal.get_window("hann", size), filters.T.astype(np.float64)
 
 

@@ -7,10 +7,11 @@ Here the weighing is compiled, and only the band of likely steps is tried.
 from dataclasses import dataclass
 from functools import cached_property
 
-import librosa.sequence
+import librosa
 import numba
 import numpy as np
 import scipy.stats
+from librosa.sequence import transition_local, transition_loop
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
@@ -106,8 +107,8 @@ class Pyin:
     def _steps(self) -> tuple[Doubles, Doubles]:
         """Log chances of a step: [to, from], and its band as [switch of voicing, offset, from]."""
         bins = self._bins
-        glide = librosa.sequence.transition_local(bins, 2 * _REACH + 1, window="triangle")
-        switch = librosa.sequence.transition_loop(2, 1 - _SWITCH_CHANCE)
+        glide = transition_local(bins, 2 * _REACH + 1, window="triangle")
+        switch = transition_loop(2, 1 - _SWITCH_CHANCE)
         logs = np.log(np.kron(switch, glide) + _TINY)
         source = np.arange(bins)
         target = (source + np.arange(-_REACH, _REACH + 1)[:, None]).clip(0, bins - 1)

@@ -16,6 +16,7 @@ _FOLDS = 5
 _SHRINKAGE = 0.05
 _MIN_SPEAKER_CLIPS = 10
 _LEAST_LOG_ODDS = 5
+_LEAST_DISTANCE_RATIO = 1.5  # an odd take is far from every class
 _NEIGHBOURS = 5
 
 
@@ -57,10 +58,13 @@ def check_labels(
     axes = np.linalg.svd(means - means.mean(axis=0), full_matrices=False)[2][: len(means) - 1]
     count = min(_NEIGHBOURS, int(np.median(np.bincount(given))) - 1)
     spaces = (points @ whiten @ axes.T, points)
+    centres = means @ axes.T
+    to_own, to_other = (np.linalg.norm(spaces[0] - centres[c], axis=1) for c in (given, likeliest))
+    fits = (odds > _LEAST_LOG_ODDS) & (to_own > _LEAST_DISTANCE_RATIO * to_other)
     around = [given[nearest(space.astype(np.float32), count + 1)[0][:, 1:]] for space in spaces]
     own = sum((labels == given[:, None]).mean(axis=1) for labels in around) / len(around)
     other = sum((labels == likeliest[:, None]).mean(axis=1) for labels in around) / len(around)
-    accused = np.flatnonzero((odds > _LEAST_LOG_ODDS) & (own <= 0.1) & (other >= 0.6))
+    accused = np.flatnonzero(fits & (own <= 0.1) & (other >= 0.6))
     examples = dict(zip(given, rows, strict=True))
     surest = accused[np.argsort(-odds[accused])]
     return LabelCheck(accuracy, [(int(rows[at]), int(examples[likeliest[at]])) for at in surest])

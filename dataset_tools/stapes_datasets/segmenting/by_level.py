@@ -111,9 +111,10 @@ def _losses(sounds: list[Sound], ignored: list[Sound], sizes: list[float]) -> li
     """`sizes` says how long each listed word is, beside the usual one."""
     weight, length_s = np.median([(sound.weight, sound.length_s) for sound in sounds], axis=0)
     least = max(0.18 * weight, 0.8 * min(sound.weight for sound in sounds))
-    weakest = min(sound.peak for sound in sounds)
+    weakest = min((sound.peak for sound in sounds if not sound.is_speech), default=np.inf)
     suspects = []
     for sound in ignored:
+        # As likely a word as one that was kept.
         rival = sound.peak > 0.7 * weakest and sound.weight > 0.15 * weight
         strength = max(sound.weight / least, 2 * rival)
         suspects.append(Suspect(strength, sound.start_s, "a faint sound was passed over"))

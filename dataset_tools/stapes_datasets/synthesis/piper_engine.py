@@ -82,7 +82,7 @@ class Piper:
                 speaker_id=int(clip.settings["speaker_id"]),
                 length_scale=float(clip.settings["length_scale"]),
             )
-            # Trained on sentences, the models babble unless the text ends like one.
+            # The models were trained on sentences, so the text ends like one.
             text = re.sub(r"(?<=\w)$", ".", text_for_espeak(clip))
             try:
                 if not self._loaded or self._loaded[0] != model:
