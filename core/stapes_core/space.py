@@ -117,6 +117,8 @@ class SearchSpace:
                 name: _along(values, size + rng.uniform(-0.4, 0.2))
                 for name, values in front.items()
             }
+            front_end["fft_ms"] = _nearest(front["fft_ms"], 32 if rng.random() < size else 16)
+            front_end["normalization"] = rng.choice(front["normalization"])
             stem = [
                 block("planar", size - 0.5, kind="conv", kernel=5, stride=2, residual=False),
                 block("planar", size - 0.3, kind="separable", kernel=3, stride=1, residual=False),
@@ -125,7 +127,7 @@ class SearchSpace:
             depths = _nearest(self.depths["temporal"], 1 + round(2.8 * size + rng.random() / 2))
             head = self.choices["head"]
             return {
-                "front_end": front_end | {"normalization": rng.choice(front["normalization"])},
+                "front_end": front_end,
                 "planar": [stem[min(depth, 1)] for depth in range(stems)],
                 "temporal": [temporal(size, depth, stems > 0) for depth in range(depths)],
                 "head": _cheapest(head)
