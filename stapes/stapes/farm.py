@@ -9,6 +9,7 @@ from math import ceil
 
 from stapes_core.client import Client
 from stapes_core.config import SearchConfig
+from stapes_core.errors import StapesError
 from stapes_core.extras import require_extra
 from stapes_core.runner import Runner, running
 from stapes_core.settings import Settings
@@ -24,8 +25,13 @@ class Farm:
     exits: ExitStack
     pool: list[Runner] = field(default_factory=list)
 
-    def check_pool(self, config: SearchConfig) -> None:
+    def check_pool(self, config: SearchConfig, boards: str) -> None:
         """A farm's members may come later, but the local pool has only what is set up here."""
+        if self.is_local and boards in ("real", "finalists"):
+            raise StapesError(
+                "Real boards join a running controller. Start `stapes serve` and `device-agent "
+                "--port PORT`, and give this command the controller's address with --url."
+            )
         if self.is_local and config.preset == "paper":
             require_extra("paper", "kapre")
         if self.is_local and config.engine == "tflm":

@@ -46,7 +46,7 @@ def search(
     chosen = read_options(config, options)
     with connect(home, url) as farm:
         farm.client.check("user")
-        farm.check_pool(chosen)
+        farm.check_pool(chosen, chosen.boards)
         scratch = (
             nullcontext(farm.settings.blobs.root)
             if farm.is_local
@@ -77,7 +77,7 @@ def resume(
     """Goes on with a search that was interrupted or cancelled, or that failed, to its end."""
     with _holding(search_id, home, url) as farm:
         if (view := farm.client.search(search_id)).state != "done":
-            farm.check_pool(view.config)
+            farm.check_pool(view.config, view.boards)
         return _follow(farm, farm.client.resume(search_id), workers, on_progress, on_dashboard)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from stapes import StapesError
+from stapes import StapesError, search
 from stapes.options import read_options
 
 
@@ -47,3 +47,9 @@ def test_a_wrong_config_file_is_told_why(tmp_path, name, text, told):
 )
 def test_a_time_budget_has_a_unit(text, seconds):
     assert read_options(None, {"time_budget": text}).time_budget_s == seconds
+
+
+@pytest.mark.parametrize("boards", ["real", "finalists"])
+def test_a_private_controller_refuses_to_wait_for_real_boards(tmp_path, boards):
+    with pytest.raises(StapesError, match="stapes serve"):
+        search(tmp_path, boards=boards, home=tmp_path / "home")

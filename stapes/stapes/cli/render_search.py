@@ -109,10 +109,12 @@ def _notes(view: SearchView) -> Iterator[tuple[str, str]]:
             if test.speakers:
                 each = (f"{name} {percent(accuracy)}" for name, accuracy in test.speakers.items())
                 yield "", some(each, MOST_SPEAKERS)
-    if view.front and (origin := view.front[0].origin):
-        yield (
-            "Origin",
-            f"Latency is {origin.latency} and energy is {origin.energy}. Accuracy is in int8.",
-        )
+    rankings = {"Origin": view.front}
+    if view.boards == "finalists":
+        rankings = {"Front": view.front, "Picks": list(view.picks.values())}
+    for name, ranked in rankings.items():
+        if ranked and (origin := ranked[0].origin):
+            figures = f"Latency is {origin.latency} and energy is {origin.energy}"
+            yield name, f"{figures} ({ranked[0].board}). Accuracy is in int8."
     for caveat in view.caveats:
         yield "Note", caveat
