@@ -30,7 +30,7 @@ from stapes_firmware import classifier
 from stapes_firmware.assemble import untrained_graph
 from stapes_firmware.image.protocol import BAUD_RATE
 from stapes_firmware.tflite_file import write_tflite
-from stapes_services.search.loop import FINALIST_PROBE_CLIPS, PROBE_CLIPS
+from stapes_services.search.training import FINALIST_PROBE_CLIPS, PROBE_CLIPS
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from board.rig.usb import plugged_in, setup_of
@@ -117,6 +117,9 @@ def main(count: int = 41) -> None:
     times = sorted(map(seconds, candidates))
     print(f"Candidates: median {seconds(typical):.1f} s, mean {mean(times):.1f} s, "
           f"worst {times[-1]:.1f} s of {len(times)}")  # fmt: skip
+    plain_s = seconds(typical) + typical["probe words"] * SECONDS_EACH["probe round trips"]
+    print(f"{sum(time_s > 5 for time_s in times)} take over 5 s")
+    print(f"The median in pyOCD's plain mode, with a call for each word: {plain_s:.0f} s or more")
     print(f"A search's first, which also starts pyOCD and stores the clips: {seconds(first):.1f} s")
     print(f"The first finalist, which stores more clips: {seconds(tallies[-1]):.1f} s")
     print(f"A board lasts {searches_in_a_life(sizes):.0f} default searches")

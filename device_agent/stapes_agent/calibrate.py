@@ -1,7 +1,9 @@
 """Runs a fixed set of models on a board and on the emulator, to show how far off the model is."""
 
+import time
 from collections.abc import Iterator
 from contextlib import closing
+from statistics import median
 
 import numpy as np
 
@@ -51,6 +53,8 @@ class Comparison(Message):
     cycles_error: float
     """The emulator's figure over the board's, less 1."""
     energy_error: float | None
+    held_s: float
+    """How long the model held the board, from its build on."""
 
 
 def measure_model(board: Board, name: str) -> Measurement:
@@ -63,13 +67,15 @@ def measure_model(board: Board, name: str) -> Measurement:
 def calibrate(board: Board) -> Iterator[Comparison]:
     with closing(EmulatedBoard()) as emulator:
         for name in MODELS:
-            modelled, measured = measure_model(emulator, name), measure_model(board, name)
+            modelled, started_s = measure_model(emulator, name), time.monotonic()
+            measured = measure_model(board, name)
             yield Comparison(
                 model=name,
                 emulator=modelled,
                 board=measured,
                 cycles_error=modelled.cycles / measured.cycles - 1,
                 energy_error=modelled.energy_mj / measured.energy_mj - 1 if board.meter else None,
+                held_s=time.monotonic() - started_s,
             )
 
 
@@ -89,4 +95,7 @@ def table(comparisons: list[Comparison]) -> str:
             f"{row.cycles_error:+10.1%}{row.emulator.energy_mj * 1e3:10.1f}{metered}"
         )
     worst = max((row.cycles_error for row in comparisons), key=abs)
-    return "\n".join([*map(str.rstrip, lines), f"The cycle model's worst error is {worst:+.1%}."])
+    held_s = median(row.held_s for row in comparisons)
+    lines.append(f"The cycle model's worst error is {worst:+.1%}.")
+    lines.append(f"The median model held the board for {held_s:.1f} s.")
+    return "\n".join(map(str.rstrip, lines))

@@ -19,6 +19,7 @@ from stapes_core.settings import Settings
 MOST_BOARDS = 256
 DEFAULT_URL = "http://127.0.0.1:8000"
 _ONLY_METER = "the only one"
+_COMMAND_OPTIONS = {"json": ("doctor", "calibrate"), "overwrite": ("doctor",), "yes": ("recover",)}
 _COMMANDS = """commands:
   (none)     lend the boards to a controller; their flash is overwritten
   doctor     check permissions, probe, lock, serial line, meter and engines
@@ -79,6 +80,10 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
         parser.error(f"--emulate takes 1 to {MOST_BOARDS} boards")
     if given.command and given.emulate:
         parser.error(f"{given.command} takes no --emulate")
+    # With its command left out, such an option would start an agent, which overwrites the chip.
+    for option, commands in _COMMAND_OPTIONS.items():
+        if getattr(given, option) and given.command not in commands:
+            parser.error(f"--{option} goes with the command {' or '.join(commands)}")
     if not (given.command or given.port or given.emulate):
         parser.error("give --port for a real board, or --emulate")
     if given.command in ("calibrate", "recover") and len(given.port) != 1:
@@ -202,7 +207,10 @@ def _recover(arguments: argparse.Namespace) -> None:
             print(f"{setup.name} is not locked, so nothing was erased.")
             return
         if not arguments.yes:
-            print(f"This erases all flash and UICR of {setup.name}. Type its name to go on:")
+            print(
+                f"This erases all flash and UICR of {setup.name}. A locked chip hides its kind, so "
+                f"be sure that it is an {NRF52840.name}. Type the board's name to go on:"
+            )
             if sys.stdin.readline().strip() != setup.name:
                 raise StapesError("Not confirmed, so nothing was erased.")
         board.recover()

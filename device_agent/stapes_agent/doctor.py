@@ -139,7 +139,7 @@ class _BoardChecks:
 
     def _serial_line(self) -> tuple[State, str]:
         if not self._may_flash:
-            return "skipped", "its test replaces the chip's firmware. Add --overwrite to allow that"
+            return "skipped", "its test replaces the chip's firmware: add --port and --overwrite"
         try:
             check_board(self._board, with_meter=False)
         except StapesError as error:
@@ -147,7 +147,14 @@ class _BoardChecks:
                 f"{error}. Close any terminal on the port, and set SW6 to DEFAULT. If the probe "
                 "has two ports, try the other"
             )
-        return "ok", "the self-test ran: flash, RAM, crystal, cycle counter and timer are sound"
+        passed = "the self-test ran: flash, RAM, crystal, cycle counter and timer are sound"
+        if self._board.fallbacks:
+            return "note", (
+                f"{passed}. But flashing worked only at the second try, in a mode that is about "
+                f"five times slower ({self._board.fallbacks[-1]}). If that stays so, update "
+                "SEGGER's software, or try the other --flasher"
+            )
+        return "ok", passed
 
     def _meter_wiring(self) -> tuple[State, str]:
         if not (self._board.meter and self._may_flash):

@@ -4,7 +4,9 @@ import io
 import json
 import signal
 import sys
+import tempfile
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -160,6 +162,7 @@ def test_doctor_names_the_group_that_may_use_the_port(rig, agent, monkeypatch):
 
 def test_recover_erases_only_a_locked_chip_and_only_when_confirmed(rig, agent):
     kit = rig.add_kit(metered=True, locked=True)
+    kit.probe.refuses_blocks = True  # the second try must not cut the power, or it locks again
     options = "--port", *kit.ports, "--meter"
     assert agent("recover", *options, typed="yes\n") == (
         1,
@@ -170,6 +173,8 @@ def test_recover_erases_only_a_locked_chip_and_only_when_confirmed(rig, agent):
     wait_for(lambda: not kit.powered)
     assert "not locked" in agent("recover", *options, "--yes")[1]
     assert kit.erases.min() == 1
+    assert WearLedger(kit.device_id, 1).erases.tolist() == kit.erases.tolist()
+    assert "only at the second try" in findings(agent, *options)["serial line"]
 
 
 def test_calibrate_prints_the_models_error(rig, agent, monkeypatch):
@@ -179,6 +184,7 @@ def test_calibrate_prints_the_models_error(rig, agent, monkeypatch):
     _, _, _, spread, cycles_error, _, _, energy_error = printed.splitlines()[2].split()
     assert (status, spread, cycles_error) == (0, "0.00%", "+0.0%")
     assert float(energy_error[:-1]) == pytest.approx(100 * (3.3 / 4 - 1), abs=1)
+    assert "held the board for" in printed
 
 
 def test_boards_and_meters_must_be_named_beyond_doubt(rig, agent, tmp_path):
@@ -194,10 +200,12 @@ def test_boards_and_meters_must_be_named_beyond_doubt(rig, agent, tmp_path):
         (("--port", first, "--meter", "PPK1", "--supply-v", "nan"), "1.7 to 3.6 V"),
         (("--port", first, "--supply-v", "2"), "needs a --meter"),
         (("--port", first, "--erase-budget", "10001"), "the chip's rating"),
+        (("--port", first, "--yes"), "--yes goes with the command recover"),
     ]:
         status, printed = agent("doctor", *words)
         assert status and message in printed, words
     assert "give --port" in agent()[1]
     with usb.reserved(setup_of(rig.kits[0])):
         assert "Another device-agent" in agent("calibrate", "--port", link)[1]
+    assert not list(Path(tempfile.gettempdir()).glob(f"stapes-*{rig.kits[0].serial}.lock"))
     assert not any(meter.highest_output_mv for meter in rig.meters)

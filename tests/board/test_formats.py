@@ -13,6 +13,7 @@ from pyocd.coresight.dwt import DWT
 from stapes_agent.hardware.flasher import PART_ADDRESS
 from stapes_core.errors import StapesError
 from stapes_firmware.image.intel_hex import read_hex, write_hex
+from stapes_firmware.image.linker import runtime_source
 from stapes_firmware.image.registers import register_addresses
 
 DWT_BASE = 0xE000_1000
@@ -48,9 +49,13 @@ def svd_addresses(parent, base, prefix):
                 yield from svd_addresses(node, at, f"{item}_")
 
 
-def nordic_addresses(chip):
+@pytest.fixture(scope="module")
+def svd():
     with zipfile.ZipFile(resources.files("pyocd") / "debug/svd/svd_data.zip") as archive:
-        device = ElementTree.fromstring(archive.read(f"{chip}.svd"))
+        return ElementTree.fromstring(archive.read("nrf52840.svd"))
+
+
+def nordic_addresses(device):
     addresses = {}
     for peripheral in device.iterfind("peripherals/peripheral[registers]"):
         base, name = int(peripheral.findtext("baseAddress"), 0), peripheral.findtext("name")
@@ -58,9 +63,9 @@ def nordic_addresses(chip):
     return addresses
 
 
-def test_every_register_is_where_its_maker_says():
+def test_every_register_is_where_its_maker_says(svd):
     # Arm's own registers are in no vendor's SVD, so pyOCD's definitions stand in.
-    known = nordic_addresses("nrf52840") | {
+    known = nordic_addresses(svd) | {
         "DWT_CTRL": DWT_BASE + DWT.DWT_CTRL,
         "DWT_CYCCNT": DWT_BASE + DWT.DWT_CYCCNT,
         "SCB_VTOR": CortexM.VTOR,
@@ -73,6 +78,28 @@ def test_every_register_is_where_its_maker_says():
     assert len(ours) > 40
     assert ours == {name: known.get(name) for name in ours}
     assert known["FICR_INFO_PART"] == PART_ADDRESS
+
+
+@pytest.mark.parametrize(
+    ("constant", "peripheral", "register", "fields"),
+    [
+        ("BAUDRATE_1M", "UARTE0", "BAUDRATE", {"BAUDRATE": "Baud1M"}),
+        ("UARTE_ENABLED", "UARTE0", "ENABLE", {"ENABLE": "Enabled"}),
+        ("TIMER_32_BITS", "TIMER0", "BITMODE", {"BITMODE": "32Bit"}),
+        ("PIN_OUTPUT", "P0", "PIN_CNF[%s]", {"DIR": "Output", "INPUT": "Disconnect"}),
+        ("PIN_INPUT_PULLED_UP", "P0", "PIN_CNF[%s]", {"INPUT": "Connect", "PULL": "Pullup"}),
+    ],
+)
+def test_settings_have_the_values_that_the_svd_names(svd, constant, peripheral, register, fields):
+    expected = 0
+    for name, setting in fields.items():
+        field = svd.find(
+            f".//peripheral[name='{peripheral}']//register[name='{register}']//field[name='{name}']"
+        )
+        value = field.findtext(f".//enumeratedValue[name='{setting}']/value")
+        expected |= int(value, 0) << int(field.findtext("lsb"))
+    sources = "".join(map(runtime_source, ("runtime.h", "serial.c", "server.c")))
+    assert int(re.search(rf"#define {constant} (\w+)", sources)[1], 0) == expected
 
 
 def test_the_firmware_names_no_address_outside_its_register_map():

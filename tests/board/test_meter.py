@@ -14,8 +14,7 @@ SAMPLE_S = 1e-5
 
 
 @pytest.fixture
-def bench(rig, monkeypatch):
-    monkeypatch.setattr(ppk2, "_POWER_UP_S", 0)
+def bench(rig):
     simulated = rig.add_meter()
     with closing(ppk2.Ppk2Meter(simulated.serial, supply_v=3.3)) as meter:
         yield meter, simulated
@@ -55,6 +54,7 @@ def test_windows_with_lost_samples_are_taken_again(bench):
 )
 def test_a_bad_reading_never_becomes_a_figure(bench, monkeypatch, fault, current_ua, message):
     monkeypatch.setattr(ppk2, "_TRIES", 1)
+    monkeypatch.setattr(ppk2, "_LAG_S", 0.1)  # counted in samples, so load does not matter
     fault(bench[1])
     with pytest.raises(BoardError, match=message):
         energies_mj(bench, [current_ua] * 500)
@@ -74,4 +74,13 @@ def test_the_output_is_never_above_what_the_chip_takes(rig):
         BoardSetup(probe_serial="1", supply_v=3.7)
     with pytest.raises(BoardError, match="ceiling of 3600 mV"):
         ppk2.Ppk2Meter(simulated.serial, supply_v=3.7).power_on()
+    assert simulated.highest_output_mv == 0
+
+
+@pytest.mark.parametrize("reply", ["VDD: 5000\nmode: 2\nEND\n", "mode: 2\nEND\n"])
+def test_the_output_stays_off_unless_the_meter_itself_names_the_voltage(bench, reply):
+    meter, simulated = bench
+    simulated.simulator.metadata_text = lambda: reply
+    with pytest.raises(BoardError, match="did not confirm 3300 mV"):
+        meter.power_on()
     assert simulated.highest_output_mv == 0

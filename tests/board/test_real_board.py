@@ -1,21 +1,26 @@
 """The real-board class on the rig, with each fault that a bench can have."""
 
+import itertools
 from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
+from serial.tools import list_ports
 
 from board.candidates import sampled
 from board.fake_model import clips_and_logits, fake_image
 from board.rig.kit import ERASED
 from board.rig.meter import RUNNING_UA
 from board.rig.usb import setup_of
+from end_to_end.commands import wait_for
 from stapes_agent.boards import EmulatedBoard
 from stapes_agent.emulator.chip import Chip
 from stapes_agent.faults import BoardError, CrashError
 from stapes_agent.hardware import flasher
 from stapes_agent.hardware.board import RealBoard
 from stapes_agent.hardware.flasher import LockedError
+from stapes_agent.hardware.ppk2 import Ppk2Meter
+from stapes_agent.hardware.usb import present_port
 from stapes_agent.hardware.wear import WearLedger, WornOutError
 from stapes_agent.measure import check_board, measure_image
 from stapes_firmware.image.self_test import self_test
@@ -112,7 +117,20 @@ def test_it_survives_unplugging_and_a_port_that_changes_name(rig, board_of):
     assert run(board).cycles == emulated(run).cycles
     kit.meter.unplug()
     kit.meter.plug_in()
+    board.meter.power_on()
+    wait_for(lambda: kit.powered)
     assert run(board).origin.energy == "measured"
+
+
+def test_a_device_that_leaves_during_a_scan_of_the_ports_does_no_harm(rig, monkeypatch):
+    kit, scans = rig.add_kit(metered=True), itertools.count()
+    # As pyserial does, when a file in /sys has gone.
+    monkeypatch.setattr(
+        list_ports, "comports", lambda: rig.comports() if next(scans) % 2 else int(None)
+    )
+    assert present_port(setup_of(kit)) == kit.ports[0]
+    with closing(Ppk2Meter(kit.meter.serial, 3.0)) as meter:
+        meter.power_on()
 
 
 def test_a_sick_board_is_not_blamed_on_the_model(rig, board_of, monkeypatch):
@@ -160,12 +178,12 @@ def test_another_chip_or_image_on_the_port_is_noticed(rig, board_of, monkeypatch
         check_board(board)
 
 
-def test_a_page_that_does_not_take_its_content_is_found_and_left(rig, board_of):
+def test_pages_that_do_not_take_their_content_are_found_and_left(rig, board_of):
     kit = rig.add_kit()
-    kit.dead_pages = {1}
+    kit.dead_pages = {1, 255}  # the first choices for an image, and for a clip
     board = board_of(kit)
     assert run(board).cycles == emulated(run).cycles
-    assert (kit.erases[1], kit.gpregret) == (1, 2)
+    assert (kit.erases[1], kit.erases[255], kit.gpregret) == (1, 1, 2)
 
 
 @pytest.mark.parametrize("tool", ["pyocd", "nrfutil"])
@@ -209,9 +227,11 @@ def test_a_probe_without_block_transfers_still_works(rig, board_of, caplog, tmp_
     monkeypatch.chdir(tmp_path)
     kit = rig.add_kit()
     kit.probe.refuses_blocks = True
-    board_of(kit).flash(fake_image())
+    board = board_of(kit)
+    for _ in range(3):
+        board.flash(fake_image())
     assert kit.flash[4096:].tobytes().startswith(fake_image().moved_to(1))
-    assert "second try" in caplog.text
+    assert caplog.text.count("second try") == 2  # and then the first try is left out
 
 
 def test_another_part_or_a_worn_chip_is_not_written(rig, board_of):

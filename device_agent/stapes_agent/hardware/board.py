@@ -17,6 +17,7 @@ from stapes_core.chip import NRF52840
 from stapes_firmware.image.runtime import Image, launcher
 
 _PAGES_AT_ONCE = 8  # so that even the slowest probe keeps a step's deadline
+_FALLBACKS_IN_A_ROW = 2  # after which the fast way is given up, since each try costs erases
 
 log = logging.getLogger(__name__)
 
@@ -34,16 +35,25 @@ class RealBoard:
         self.meter = Ppk2Meter(setup.meter_serial, setup.supply_v) if setup.meter_serial else None
         flasher_class = NrfutilFlasher if setup.flasher == "nrfutil" else PyocdFlasher
         self._flasher: Flasher = flasher_class(setup.probe_serial)
+        self.fallbacks: list[str] = []
+        """Why the fast way failed, for each image since it last worked."""
+        self._bad_pages: set[int] = set()
 
     def flash(self, image: Image, clips: Sequence[bytes] = ()) -> Flashed:
+        if len(self.fallbacks) >= _FALLBACKS_IN_A_ROW:
+            return self._flash(image, clips, careful=True)
         try:
-            return self._flash(image, clips, careful=False)
+            flashed = self._flash(image, clips, careful=False)
+            self.fallbacks.clear()
+            return flashed
         except (LockedError, WornOutError):
             raise
         except BoardError as error:
-            first_error = error
-        self.close()  # drops stale handles, and through a meter cycles the chip's power
+            first_error = str(error)
+        # The power stays on: a newer chip that starts with no launcher locks itself.
+        self._flasher.close()
         flashed = self._flash(image, clips, careful=True)
+        self.fallbacks.append(first_error)
         log.warning("%s was flashed only at the second try: %s", self.setup.name, first_error)
         return flashed
 
@@ -53,7 +63,7 @@ class RealBoard:
         if self.meter:
             self.meter.power_on()
         self.device_id = self._flasher.connect(careful)
-        return WearLedger(self.device_id, self.setup.erase_budget)
+        return WearLedger(self.device_id, self.setup.erase_budget, self._bad_pages)
 
     def holds_launcher(self) -> bool:
         """After `connect`: whether an agent has flashed the chip, and nothing else since."""
@@ -69,9 +79,12 @@ class RealBoard:
         Flash it before its power is cut, or a newer chip locks again.
         """
         self._flasher.recover()
-        self.connect().count_mass_erase()  # only now can its id be read
+        self.connect(careful=True).count_mass_erase()  # only now can its id be read
 
     def close(self) -> None:
+        """Also forgets what has failed, for which a weak supply or cable may have been to blame."""
+        self.fallbacks.clear()
+        self._bad_pages.clear()
         self._flasher.close()
         if self.meter:
             self.meter.close()
@@ -106,8 +119,7 @@ class RealBoard:
             ledger.count_erases(batch)
             self._flasher.program({page: pages[page] for page in batch})
         if wrong := stale and self._flasher.stale({page: pages[page] for page in stale}):
-            ledger.forget(set(wrong))
-            ledger.save()
+            self._bad_pages.update(wrong)
             address = wrong[0] * NRF52840.page_bytes
             raise BoardError(f"flash at {address:#x} does not hold what was written to it")
 

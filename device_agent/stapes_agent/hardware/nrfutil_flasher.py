@@ -84,6 +84,6 @@ class NrfutilFlasher:
             raise BoardError(f"`nrfutil device {command}` took over {error.timeout:g} s") from None
         if done.returncode:
             printed = " ".join((done.stderr or done.stdout).split())
-            if "protect" in printed.lower():
+            if command == "read" and "protect" in printed.lower():
                 raise LockedError
             raise BoardError(f"`nrfutil device {command}` failed: {printed}")

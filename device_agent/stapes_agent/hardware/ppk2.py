@@ -12,6 +12,7 @@ from ppk2lab import PPK2, SAMPLE_RATE_HZ, GapEvent, Mode, Ppk2labError
 from ppk2lab.protocol.samples import SampleBlock
 
 from stapes_agent.faults import BoardError
+from stapes_agent.hardware.usb import rescanning
 from stapes_core.chip import NRF52840
 
 _TRIES = 4
@@ -44,23 +45,27 @@ class Ppk2Meter:
 
     def power_on(self) -> None:
         if self._device:
-            return
+            with suppress(BoardError), self._closed_on_failure():
+                self._device.stop_measuring()  # fails if it has been unplugged meanwhile
+                return
+        most_mv = round(NRF52840.supply_range_v[1] * 1000)
         with self._closed_on_failure():
-            self._device = device = PPK2.open(
-                serial_number=self._serial,
-                simulate=False,
-                max_voltage_mv=round(NRF52840.supply_range_v[1] * 1000),
+            self._device = device = rescanning(
+                lambda: PPK2.open(
+                    serial_number=self._serial, simulate=False, max_voltage_mv=most_mv
+                )
             )
             # It keeps its last user's voltage, which may be up to 5 V.
             device.set_dut_power(False)
             device.set_source_voltage_mv(self._supply_mv)
             device.set_mode(Mode.SOURCE)
-            if (device.state.mode, device.state.source_voltage_mv) != (
-                Mode.SOURCE,
-                self._supply_mv,
-            ):
+            told = device.refresh_metadata()  # `state` would only repeat what was asked for
+            if (told.mode, told.vdd_mv) != (Mode.SOURCE, self._supply_mv):
                 self.close()
-                raise BoardError(f"the meter did not take {self._supply_mv} mV; its output is off")
+                raise BoardError(
+                    f"the meter did not confirm {self._supply_mv} mV, so its output is off. Update "
+                    "its firmware with Nordic's Power Profiler app"
+                )
             device.set_dut_power(True)
         time.sleep(_POWER_UP_S)
 

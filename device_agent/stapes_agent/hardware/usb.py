@@ -2,9 +2,11 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 import ppk2lab
 from filelock import FileLock, Timeout
@@ -15,12 +17,24 @@ from stapes_agent.hardware.setup import BoardSetup
 from stapes_core.errors import StapesError
 
 _SEGGER_VENDOR_ID = 0x1366
+_UNPLUGGING_S = 0.1
+
+T = TypeVar("T")
+
+
+def rescanning(scan: Callable[[], T]) -> T:
+    """pyserial's list of ports raises `TypeError` if any USB device leaves while it is read."""
+    with suppress(TypeError):
+        return scan()
+    time.sleep(_UNPLUGGING_S)
+    return scan()
 
 
 def probes() -> dict[str, list[str]]:
     """Each J-Link's serial number, as SEGGER's library gives it, and its ports in USB order."""
     found: dict[str, list[str]] = {}
-    for port in sorted(list_ports.comports(), key=lambda port: (port.location or "", port.device)):
+    ports = rescanning(list_ports.comports)
+    for port in sorted(ports, key=lambda port: (port.location or "", port.device)):
         if port.vid == _SEGGER_VENDOR_ID and port.serial_number:
             found.setdefault(port.serial_number.lstrip("0"), []).append(port.device)
     return found
@@ -28,7 +42,8 @@ def probes() -> dict[str, list[str]]:
 
 def meters() -> list[str]:
     """The serial number of each PPK2."""
-    return [info.serial_number for info in ppk2lab.discover(simulate=False) if info.serial_number]
+    found = rescanning(lambda: ppk2lab.discover(simulate=False))
+    return [info.serial_number for info in found if info.serial_number]
 
 
 def probe_at(port: str) -> tuple[str, int]:
@@ -60,12 +75,19 @@ def present_port(setup: BoardSetup) -> str:
 @contextmanager
 def reserved(setup: BoardSetup) -> Iterator[None]:
     """Keeps every other agent on this machine off the board, whoever runs it."""
-    lock = FileLock(Path(tempfile.gettempdir()) / f"stapes-{setup.name}.lock", mode=0o666)
+    path = Path(tempfile.gettempdir()) / f"stapes-{setup.name}.lock"
+    lock = FileLock(path, mode=0o666)
     try:
         lock.acquire(blocking=False)
     except Timeout:
         raise StapesError(f"Another device-agent is using {setup.name}. Stop it first.") from None
+    except PermissionError:
+        raise StapesError(
+            f"Another user's device-agent has reserved {setup.name}. If none runs, delete {path}."
+        ) from None
     try:
         yield
     finally:
+        with suppress(OSError):
+            path.unlink()  # no other user could lock a file of ours in a shared folder
         lock.release()

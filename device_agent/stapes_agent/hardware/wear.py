@@ -49,11 +49,15 @@ class _Record(Message):
 
 
 class WearLedger:
-    """One file for each chip. Whoever has reserved the board may change it."""
+    """One file for each chip. Whoever has reserved the board may change it.
 
-    def __init__(self, device_id: int, budget: int) -> None:
+    Nothing is placed on `bad_pages`.
+    """
+
+    def __init__(self, device_id: int, budget: int, bad_pages: Iterable[int] = ()) -> None:
         self.path = state_folder() / f"{device_id:016x}.json"
         self._budget = budget
+        self._bad_pages = set(bad_pages)
         try:
             record = _Record.model_validate_json(self.path.read_bytes())
         except FileNotFoundError:
@@ -96,7 +100,7 @@ class WearLedger:
             image = Span(first=0, count=image_pages)
         if not image:
             raise WornOutError(self._budget)
-        self.forget(image.pages)
+        self._forget(image.pages)
         self._images[image_key] = image
         placed = {key: span for key in clip_pages if (span := self._clips.get(key))}
         placed = {key: span for key, span in placed.items() if self._still_usable(span)}
@@ -106,7 +110,7 @@ class WearLedger:
                 or self._find_room(count, [image, *self._clips.values()], resting=True)
                 or self._find_room(count, [image, *placed.values()], resting=True)
             ):
-                self.forget(span.pages)
+                self._forget(span.pages)
                 self._clips.pop(key, None)
                 self._clips[key] = placed[key] = span
         for key in [key for key in self._clips if key not in placed]:
@@ -114,7 +118,7 @@ class WearLedger:
                 del self._clips[key]
         return image.first, {key: span.first for key, span in placed.items()}
 
-    def forget(self, pages: set[int]) -> None:
+    def _forget(self, pages: set[int]) -> None:
         """Whatever lay on these pages gets a new place the next time."""
         for spans in (self._images, self._clips):
             for key in [key for key, span in spans.items() if span.pages & pages]:
@@ -130,7 +134,7 @@ class WearLedger:
 
     def count_mass_erase(self) -> None:
         self.erases += 1
-        self.forget(set(range(NRF52840.pages)))
+        self._forget(set(range(NRF52840.pages)))
         self.save()
 
     def save(self) -> None:
@@ -149,12 +153,12 @@ class WearLedger:
 
     def _still_usable(self, span: Span | None) -> Span | None:
         fresh = span and self.erases[span.first :][: span.count].max() < self._budget
-        return span if fresh else None
+        return span if span and fresh and not span.pages & self._bad_pages else None
 
     def _find_room(self, count: int, taken: Iterable[Span], resting: bool = False) -> Span | None:
         """The least worn pages; or, for what is `resting` there for long, the most worn."""
         usable = self.erases < self._budget
-        usable[[0, *(page for span in taken for page in span.pages)]] = False
+        usable[[0, *self._bad_pages, *(page for span in taken for page in span.pages)]] = False
         if count >= NRF52840.pages:
             return None
         firsts = np.flatnonzero(sliding_window_view(usable, count).all(axis=1))

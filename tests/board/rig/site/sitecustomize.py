@@ -1,7 +1,9 @@
 """On PYTHONPATH, this plugs a process into the rig: the list of USB ports, and SEGGER's library."""
 
 import os
+import sys
 import threading
+import time
 from functools import partial
 from multiprocessing.connection import Client
 
@@ -51,3 +53,5 @@ class JLink:
 
 pylink.JLink = JLink
 list_ports.comports = partial(ask_rig, None, "comports")
+if "stapes_agent.hardware.pyocd_process" in sys.orig_argv:
+    time.sleep = lambda _: None  # the rig's chip is out of reset at once
