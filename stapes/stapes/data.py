@@ -110,9 +110,9 @@ def analyze(
     progress: Callable[[int, int], None] | None = None,
 ) -> Analysis:
     """Writes one HTML page: lengths, F0, a UMAP of the clips, and what to fix."""
-    from stapes_datasets.extras import require
+    from stapes_core.extras import require_extra
 
-    require("analyze", "librosa", "numba", "umap")
+    require_extra("analyze", "librosa", "numba", "umap")
     from stapes_datasets.analysis import study
 
     return study.analyze(Path(data), Path(output), pattern, label, seed, progress)

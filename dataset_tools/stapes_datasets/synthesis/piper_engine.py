@@ -11,8 +11,8 @@ import numpy as np
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from stapes_core.errors import StapesError, describe_invalid
+from stapes_core.extras import require_extra
 from stapes_datasets.audio import Samples
-from stapes_datasets.extras import require
 from stapes_datasets.files import File
 from stapes_datasets.number_words import language_named
 from stapes_datasets.records import ClipRecord, Settings
@@ -36,7 +36,7 @@ class Piper:
     batch_clips = 1
 
     def __init__(self, names: Sequence[str], count: int) -> None:
-        require("piper", "piper", "huggingface_hub")
+        require_extra("piper", "piper", "huggingface_hub")
         if not names:
             raise StapesError(
                 f"Name Piper's voices with --voice: a name from {REPOSITORY} on Hugging Face, such "
