@@ -19,15 +19,13 @@ def report(
     It holds nobody's voice, unless `clips` adds the validation clips that the models got wrong.
     An earlier report at `output` is replaced; any other file is left alone.
     """
-    from stapes_core.client import _search_path
     from stapes_firmware.files import place_files
 
     output = Path(output)
     if output.is_dir():
         raise StapesError(f"{output} is a folder. Give a file's name, such as report.html.")
     with connect_to_stored(f"search {search_id!r}", home, url) as farm:
-        path = f"/dashboard{_search_path(search_id)}/report"
-        page = farm.client._call("GET", path, params={"clips": clips}).content
+        page = farm.client.report(search_id, clips)
     try:
         place_files(output.parent, {output.name: page}, may_replace=_is_report)
     except StapesError as error:

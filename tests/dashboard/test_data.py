@@ -18,14 +18,13 @@ from stapes_core.build import Build
 from stapes_core.errors import FailureKind
 from stapes_core.jobs import Failure
 from stapes_core.paper.models import PUBLISHED
-from stapes_core.ranking import Point
+from stapes_core.ranking import Point, hypervolume
 from stapes_core.space import SearchSpace
 from stapes_services.dashboard.anatomy import anatomy
 from stapes_services.dashboard.clips import Clip
 from stapes_services.dashboard.genes import differences
 from stapes_services.dashboard.mistakes import MOST_WRONG_CLIPS, mistakes
 from stapes_services.dashboard.time_left import time_left
-from stapes_services.dashboard.trends import hypervolume
 from stapes_services.search.proposals import estimate
 from stapes_services.store.tables import EventRow, now
 

@@ -133,7 +133,7 @@ def test_a_live_search_moves_on_and_keeps_focus_sort_scroll_and_zoom(page, stage
     count = stage.controller.view(search_id).counts
     expect(page.locator("header.title")).to_contain_text(f"{count.measured} measured")
     expect(heading).to_be_focused()
-    assert listed_ids(page)[0] == count.proposed
+    assert listed_ids(page)[0] == count.proposed - count.screened
     assert heading.bounding_box()["y"] == pytest.approx(place, abs=1)
     assert plotted(page)["span"] == zoom
     page.get_by_role("button", name="Reset zoom").click()

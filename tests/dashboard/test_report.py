@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from dashboard.pages import downloaded_csv, listed_ids, play, plotted, region, visit
 from dashboard.stage import LABELS
-from stapes.report import report
+from stapes import report
 from stapes_core.errors import StapesError
 
 

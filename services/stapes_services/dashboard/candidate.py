@@ -30,7 +30,7 @@ class CandidateDetail(Message):
     parents: list[Parent]
     curve: list[CurvePoint]
     validation: Mistakes | None = Field(
-        description="None if its verdicts were not kept, or if it is a refit, which learnt those clips"
+        description="None if its verdicts were not kept, and for a refit, which learnt the clips"
     )
 
 

@@ -1,7 +1,7 @@
 // A candidate's network from PCM to logits: its wiring, each layer's shape, and what it costs.
 
 import { h, svg } from "stapes/dom.js";
-import { count, sentence, withOrigin } from "stapes/figures.js";
+import { count, plural, sentence, withOrigin } from "stapes/figures.js";
 import { bar, card, scroller, table } from "stapes/widgets.js";
 
 const ROW_PX = 44; // as `table.layers td` in the style sheet
@@ -27,7 +27,7 @@ function about(layer, frontEnd) {
       (moves(layer.window) || layer.weights) &&
       `window ${sizes(layer.window)}`,
     layer.weights && moves(layer.stride) && `stride ${sizes(layer.stride)}`,
-    layer.weights && `${count(layer.weights)} weights`,
+    layer.weights && plural(layer.weights, "weight"),
     layer.relu && "ReLU",
   ]
     .filter(Boolean)

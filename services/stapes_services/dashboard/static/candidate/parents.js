@@ -2,7 +2,7 @@
 
 import { h } from "stapes/dom.js";
 import { FIGURES, percent, withOrigin } from "stapes/figures.js";
-import { candidateLink, card, empty } from "stapes/widgets.js";
+import { candidateLink, card, empty, scroller } from "stapes/widgets.js";
 
 const signed = (value, text) => `${value < 0 ? "−" : "+"}${text(Math.abs(value))}`;
 
@@ -53,5 +53,9 @@ export function parentsCard({ candidate, parents }, model) {
     ),
   );
   const none = empty("No parents", "It was not bred from other candidates.");
-  return card("Parents and what changed", {}, sections.length ? sections : none);
+  return card(
+    "Parents and what changed",
+    {},
+    sections.length ? h("div.medium", scroller("Changes", h("div.stack", sections))) : none,
+  );
 }

@@ -9,7 +9,7 @@ const MEANINGS = {
   fittest: "Highest fitness",
   accurate: "Best validation accuracy",
   fastest: "Least latency",
-  before_refit: "The recommended design, as tested",
+  before_refit: "The design, as tested",
 };
 
 export const intervalInWords = ({ interval }) =>
