@@ -46,7 +46,9 @@ export function figure(candidate, key, { unit = true } = {}) {
   return withOrigin(number + suffix, candidate.origin?.[spec.source]);
 }
 
-export const figureList = (candidate, keys) =>
+const MAIN = ["val_accuracy", "latency_ms", "energy_mj", "fitness", "flash_bytes", "ram_bytes"];
+
+export const figureList = (candidate, keys = MAIN) =>
   h(
     "dl.figures",
     keys.map((key) => h("div", h("dt", FIGURES[key].name), h("dd", figure(candidate, key)))),

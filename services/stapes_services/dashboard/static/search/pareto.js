@@ -53,14 +53,7 @@ function layersOf(model, { x, y, weights }, isOverlay) {
         [`#${rows[i].id}`, isOverlay && `of ${id}`, ...rows[i].picks].filter(Boolean).join(" · "),
       ),
       h("p.note", rows[i].finalist ? "Finalist" : `Generation ${rows[i].generation}`),
-      figureList(rows[i], [
-        "val_accuracy",
-        "latency_ms",
-        "energy_mj",
-        "fitness",
-        "flash_bytes",
-        "ram_bytes",
-      ]),
+      figureList(rows[i]),
     ],
   });
   const having = (test) => model.scored.filter(test);

@@ -24,14 +24,7 @@ export function pickCards({ id, picks }) {
       h("p.note", pick.test ? MEANINGS[name] : "Trained again on every clip"),
       h("p.large", figure(pick, "test_accuracy"), h("span.note", " in test")),
       h("p.note", pick.test ? intervalInWords(pick.test) : "It has no figure of its own"),
-      figureList(pick, [
-        "val_accuracy",
-        "latency_ms",
-        "energy_mj",
-        "fitness",
-        "flash_bytes",
-        "ram_bytes",
-      ]),
+      figureList(pick),
       bundleButton(id, name, "Download bundle", name === "recommended" ? ".primary" : ""),
     ),
   );
