@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from importlib import metadata
 
 from stapes_core.errors import StapesError
+from stapes_core.extras import how_to_install
 from stapes_core.settings import Settings
 
 # A package that only the backend's extra brings, and that extra.
@@ -79,8 +80,8 @@ def was_given_one(backend_sees_one: Callable[[], bool]) -> bool:
     if given and not backend_sees_one():
         backend = os.environ["KERAS_BACKEND"]
         raise StapesError(
-            f"{backend} can't use the GPU. It needs NVIDIA's driver and pip install "
-            f"'stapes[{_SUPPORT[backend][1]}]'. STAPES_GPU=0 trains on the CPU."
+            f"{backend} can't use the GPU. STAPES_GPU=0 trains on the CPU. The GPU needs NVIDIA's "
+            f"driver and an extra. {how_to_install(_SUPPORT[backend][1])}"
         )
     return given
 

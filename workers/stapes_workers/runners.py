@@ -1,18 +1,17 @@
 """One runner for each training process. Importing this does not import TensorFlow."""
 
 import logging
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import cycle, islice
 
-import psutil
-
 from stapes_core.errors import StapesError
+from stapes_core.extras import how_to_install
 from stapes_core.runner import Runner, running
 from stapes_core.settings import Settings
 from stapes_workers.celery_worker import Bell, consuming
 from stapes_workers.gpus import Gpu, find_gpus, job_environment, missing_extra
+from stapes_workers.machine import free_memory_bytes, usable_cores
 
 HANDLER = "stapes_workers.worker:Worker"
 MEMORY_PER_WORKER_BYTES = 1_500_000_000
@@ -82,7 +81,7 @@ def _usable_gpus(wanted: bool | None) -> list[Gpu]:
     if wanted and not gpus:
         raise StapesError("STAPES_GPU is set, but nvidia-smi and CUDA_VISIBLE_DEVICES give no GPU.")
     if gpus and extra and not wanted:
-        log.info("Training on the CPU. For the GPU: pip install 'stapes[%s]'.", extra)
+        log.info("Training on the CPU. The GPU needs an extra. %s", how_to_install(extra))
         return []
     return gpus
 
@@ -93,5 +92,4 @@ def _has_room(gpu: Gpu, processes: int) -> bool:
 
 def _most_processes() -> int:
     """One for each core that this process may use, as far as the free memory goes."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min(cores or 1, psutil.virtual_memory().available // MEMORY_PER_WORKER_BYTES))
+    return max(1, min(usable_cores(), free_memory_bytes() // MEMORY_PER_WORKER_BYTES))

@@ -9,6 +9,7 @@ from pydantic_core import from_json
 from sqlalchemy import URL, BigInteger, ColumnElement, Engine, create_engine, event, literal
 
 from stapes_core.errors import StapesError
+from stapes_core.extras import require_extra
 
 MOST_CONNECTIONS = 20
 POOL_TIMEOUT_S = 20
@@ -32,21 +33,19 @@ def describe(address: URL) -> str:
 
 
 def connect(address: URL, patience_s: float) -> Engine:
+    require_extra("farm", "psycopg")
     defaults = {name: str(value) for name, value in _CLIENT_DEFAULTS.items()}
-    try:
-        engine = create_engine(
-            address.set(drivername="postgresql+psycopg", query=defaults | dict(address.query)),
-            isolation_level="READ COMMITTED",
-            pool_size=MOST_CONNECTIONS,
-            max_overflow=0,
-            pool_timeout=POOL_TIMEOUT_S,
-            pool_pre_ping=True,
-            pool_use_lifo=True,
-            hide_parameters=True,
-            json_deserializer=from_json,
-        )
-    except ImportError:
-        raise StapesError("Postgres needs an extra: pip install 'stapes[farm]'") from None
+    engine = create_engine(
+        address.set(drivername="postgresql+psycopg", query=defaults | dict(address.query)),
+        isolation_level="READ COMMITTED",
+        pool_size=MOST_CONNECTIONS,
+        max_overflow=0,
+        pool_timeout=POOL_TIMEOUT_S,
+        pool_pre_ping=True,
+        pool_use_lifo=True,
+        hide_parameters=True,
+        json_deserializer=from_json,
+    )
     event.listen(engine, "connect", _watch_the_client)
     _wait_until_up(engine, patience_s)
     return engine
