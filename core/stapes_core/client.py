@@ -1,10 +1,12 @@
 """The controller's REST API, for users, workers and agents."""
 
 import io
+import re
 import secrets
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from importlib import metadata
 from typing import Any
 from urllib.parse import quote
 from zipfile import ZipFile
@@ -46,6 +48,12 @@ _ERRORS = {
 class Client:
     def __init__(self, url: str, token: str | None = None) -> None:
         self.url = url
+        self._version = metadata.version("stapes")
+        if re.search("[@?#]", url):  # not shown, since a password or a token may be in it
+            raise StapesError(
+                "The controller's address can't hold `@`, `?` or `#`. Give one such as "
+                "http://127.0.0.1:8000, and a token as STAPES_TOKEN."
+            )
         try:
             address = httpx.URL(url)
         except httpx.InvalidURL:
@@ -134,7 +142,18 @@ class Client:
         return self._call("GET", path, params={"clips": clips}).content
 
     def claim(self, claim: Claim) -> Lease | None:
-        answer = self._call("POST", "/jobs/claim", claim).json()
+        """Another version may train or measure otherwise, and its figures would not compare."""
+        response = self._call("POST", "/jobs/claim", claim)
+        answer = response.json()
+        if (version := response.headers[VERSION_HEADER]) != self._version:
+            if answer:
+                with suppress(StapesError):
+                    holder = Holder(token=answer["token"])
+                    self._call("POST", f"/jobs/{answer['job_id']}/release", holder)
+            raise StapesError(
+                f"The controller runs Stapes {version}, and this is {self._version}. "
+                "Install the same version on both."
+            )
         return answer and Lease(**answer)
 
     def renew(self, lease: Lease) -> None:
@@ -158,9 +177,13 @@ class Client:
 
     def download(self, digests: Iterable[Digest], blobs: BlobStore) -> None:
         for digest in digests:
-            if digest not in blobs:
+            if digest in blobs:
+                continue
+            try:
                 with self._request("GET", f"/blobs/{digest}") as response:
                     blobs.add_chunks(response.iter_bytes(CHUNK_BYTES), expected=digest)
+            except NotFoundError:  # to a runner, that would say that its job is gone
+                raise StapesError(f"The controller's `artifacts/` lacks {digest}.") from None
 
     def _pages(self, path: str) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = []

@@ -1,6 +1,7 @@
 """`stapes worker` against a real controller and Redis, with jobs that take no time."""
 
 import json
+import os
 import time
 from contextlib import ExitStack
 
@@ -208,7 +209,10 @@ def test_each_job_process_is_pinned_to_one_gpu_and_shares_its_memory(lab, hub):
     assert "4 slot(s) on 2 GPU(s)" in lab.output("w")
 
 
-def test_a_worker_outlasts_a_deleted_search_and_a_damaged_file(lab, hub):
+@pytest.mark.parametrize(
+    ("spoil", "told"), [(lambda file: file.write_bytes(b"rotten"), "SHA-256"), (os.remove, "lacks")]
+)
+def test_a_worker_outlasts_a_deleted_search_and_a_damaged_or_lost_file(lab, hub, spoil, told):
     worker = hub.start_worker(None, "--slots", 1, STAPES_CACHE_LIMIT_GB="0")
     search_id = pretend.start(hub.controller)
     wait_for(lambda: lab.is_held_up(worker))
@@ -223,10 +227,10 @@ def test_a_worker_outlasts_a_deleted_search_and_a_damaged_file(lab, hub):
     with hub.controller.read(search_id) as search:
         audio = hub.controller.blobs.path(search.jobs()[0].spec["train"]["audio"])
     sound = audio.read_bytes()
-    audio.write_bytes(b"rotten")
+    spoil(audio)
     hub.http.post("/members/w-1/restore").raise_for_status()
     wait_for(lambda: hub.jobs(search_id)[0][0] == "failed")
-    assert "SHA-256" in lab.output("w")
+    assert told in hub.controller.view(search_id).error
     audio.write_bytes(sound)
     hub.train_a_generation()
     assert worker.poll() is None
