@@ -75,6 +75,7 @@ services:
     <<: *service
     image: postgres:15-bookworm
     user: postgres
+    shm_size: 256mb # parallel queries can outgrow Docker's 64 MB, which reads as a full disk
     environment:
       POSTGRES_USER: stapes
       POSTGRES_DB: stapes
