@@ -44,5 +44,9 @@ class Settings(BaseSettings):
         )
 
     @property
+    def uses_postgres(self) -> bool:
+        return (self.database_url or "").startswith("postgres")
+
+    @property
     def blobs(self) -> BlobStore:
         return BlobStore(self.job_folder or self.home / "artifacts")

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 
 from sqlalchemy import delete, func, select
@@ -23,6 +23,7 @@ from stapes_services.driver import Driver
 from stapes_services.search import boards, outcomes, proposals, views
 from stapes_services.search.records import Records
 from stapes_services.store import artifacts
+from stapes_services.store.artifacts_owner import ArtifactsOwner
 from stapes_services.store.database import Database, lock
 from stapes_services.store.tables import (
     UNFINISHED,
@@ -45,6 +46,8 @@ class Controller:
     """
 
     def __init__(self, settings: Settings, adopt_all: bool = False) -> None:
+        self._artifacts_owner = ArtifactsOwner(settings)
+        self._artifacts_owner.check()
         patience_s = SERVER_PATIENCE_S if adopt_all else 0
         self.database = Database(settings.home, settings.database_url, patience_s)
         self.blobs = settings.blobs
@@ -74,18 +77,13 @@ class Controller:
         self._driver.tick()
 
     def add_dataset(self, dataset: Dataset) -> None:
+        self._artifacts_owner.claim()
         dataset_id = dataset.digest()
         with self.database.writing() as session:
             lock(session, f"dataset {dataset_id}")
             if missing := artifacts.keep(session, self.blobs, dataset_id, dataset.blobs()):
                 raise StapesError(f"Upload these files first: {', '.join(missing)}")
             session.merge(DatasetRow(id=dataset_id, manifest=dataset.model_dump(mode="json")))
-
-    def datasets(self) -> list[Dataset]:
-        """The oldest first."""
-        query = select(DatasetRow.manifest).order_by(DatasetRow.created_at, DatasetRow.id)
-        with self.database.reading() as session:
-            return [Dataset(**manifest) for manifest in session.scalars(query)]
 
     def delete_dataset(self, dataset_id: Digest) -> None:
         """With the files that nothing else uses. Refuses one that a search has used."""
@@ -169,7 +167,7 @@ class Controller:
     def stop_for(self, reason: str) -> None:
         """Ends the searches that it drives as failed. They can be resumed."""
         for search_id in self._driver.in_charge_of():
-            with self.database.writing() as session:
+            with suppress(NotFoundError), self.database.writing() as session:
                 if (search := Records(session, search_id)).row.state in UNFINISHED:
                     search.end("failed", reason)
 

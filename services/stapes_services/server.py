@@ -1,10 +1,10 @@
-"""Runs the controller and its API in threads of this process."""
+"""Runs a controller's API in threads of this process."""
 
 import secrets
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from importlib import metadata
 
 import uvicorn
@@ -22,27 +22,14 @@ _REACHED_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @contextmanager
-def running_controller(
-    settings: Settings, host: str = "127.0.0.1", port: int = 0, adopt_all: bool = False
+def serving(
+    controller: Controller, settings: Settings, host: str = "127.0.0.1", port: int = 0
 ) -> Iterator[str]:
     """Gives the address at which this machine reaches it. Port 0 is any free one.
 
     If `settings` has no token, it holds a throw-away one meanwhile. With that, this process's own
     pool goes on working when users have stored tokens, or make their first.
     """
-    controller = Controller(settings, adopt_all)
-    with ExitStack() as exits:
-        exits.callback(controller.stop)
-        url = exits.enter_context(serving(controller, settings, host, port))
-        controller.start()
-        yield url
-
-
-@contextmanager
-def serving(
-    controller: Controller, settings: Settings, host: str = "127.0.0.1", port: int = 0
-) -> Iterator[str]:
-    """The API alone, for a controller that the caller starts and stops."""
     user_token, own_token, loopback = settings.token, secrets.token_hex(), host in LOOPBACK_HOSTS
     credentials = Credentials(controller.database, settings, own_token, loopback)
     if not loopback and not credentials.has_user:

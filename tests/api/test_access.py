@@ -54,6 +54,8 @@ def test_a_role_claims_only_its_own_jobs(guarded):
     ):
         claim = {"name": role, "role": claimed}
         assert guarded.call(role, "POST", "/jobs/claim", json=claim).status_code == status
+        local = guarded.call(role, "POST", "/jobs/claim", json=claim | {"local": True})
+        assert local.status_code == 403
     with pytest.raises(AccessError, match="with the role worker"):
         Client(guarded.url, TOKENS["agent"]).check("worker")
 
@@ -86,6 +88,8 @@ def test_a_worker_stores_only_so_much_and_only_during_a_job(guarded, monkeypatch
     assert put(b"a" * 400) == 409
     pretend.claim(guarded.controller)
     assert [put(letter * 400) for letter in (b"a", b"b", b"c")] == [204, 204, 413]
+    monkeypatch.setattr(blobs, "MOST_JOBS_REMEMBERED", 0)
+    assert put(b"c" * 400) == 413
     pretend.claim(guarded.controller)
     assert put(b"c" * 400) == 204
 

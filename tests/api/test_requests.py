@@ -14,9 +14,11 @@ from stapes_core import client as client_module
 from stapes_core import logs
 from stapes_core.blobs import BlobStore
 from stapes_core.client import Client
-from stapes_core.errors import ConflictError, NotFoundError
+from stapes_core.errors import ConflictError, NotFoundError, StapesError
+from stapes_core.farm import Claim
 from stapes_core.views import NewSearch
-from stapes_services.api import limits
+from stapes_services.api import disk, limits
+from stapes_services.store import artifacts
 
 NO_SET = {"dataset": "0" * 64}
 JSON = {"Content-Type": "application/json"}
@@ -148,6 +150,42 @@ def test_a_search_is_deleted_with_its_models_once_it_has_ended(api):
         stapes.delete(first, with_data=True, url=api.url)
     assert document("delete", last, "--with-data", "--url", api.url)["deleted"]
     assert (api.http.get("/datasets").json(), api.files()) == ([], set())
+
+
+def test_an_upload_that_no_set_names_is_swept(api, monkeypatch):
+    pretend.start(api.controller)
+    before, path = api.files(), f"/blobs/{hashlib.sha256(b'half a set').hexdigest()}"
+    api.http.put(path, content=b"half a set").raise_for_status()
+    assert api.files() > before
+    monkeypatch.setattr(artifacts, "UNCLAIMED_AFTER_S", -60)
+    monkeypatch.setattr(disk, "SWEEP_EVERY_S", 0)
+    wait_for(lambda: api.files() == before)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "http://127.0.0.1:1/?token=secret#/searches/1",
+        "http://127.0.0.1:1/#/searches/1",
+        "http://bob:secret@127.0.0.1:1",
+        "redis://:secret@127.0.0.1:1/0",
+    ],
+)
+def test_an_address_that_may_hold_a_secret_is_refused_and_not_shown(url):
+    with pytest.raises(StapesError, match="STAPES_TOKEN") as caught:
+        Client(url)
+    assert "secret" not in str(caught.value)
+
+
+def test_a_member_of_another_version_stops_and_hands_its_job_back(api, monkeypatch):
+    pretend.start(api.controller)
+    waiting = api.controller.queued("worker")
+    with monkeypatch.context() as patch:
+        patch.setattr(client_module.metadata, "version", lambda _: "0.0.1")
+        older = Client(api.url)
+    with pytest.raises(StapesError, match=r"this is 0\.0\.1"):
+        older.claim(Claim(name="old", role="worker"))
+    assert api.controller.queued("worker") == waiting > 0
 
 
 def test_a_mistyped_home_is_not_created(tmp_path):

@@ -14,6 +14,7 @@ from sqlalchemy import func, select
 from api.served import TOKENS, serve
 from end_to_end.commands import command_line
 from servers import Postgres
+from stapes_services.store.artifacts_owner import OWNER_FILE
 from stapes_services.store.database import Database
 from stapes_services.store.tables import Table
 
@@ -50,7 +51,8 @@ values = [0]
 @pytest.fixture(params=["sqlite", "postgres"])
 def api(request, finished, home, tmp_path):
     """Serves a copy of the real search."""
-    copy = shutil.copytree(home, tmp_path / "home", ignore=shutil.ignore_patterns("features"))
+    left_out = shutil.ignore_patterns("features", OWNER_FILE)
+    copy = shutil.copytree(home, tmp_path / "home", ignore=left_out)
     if request.param == "sqlite":
         with serve(copy, guarded=True) as served:
             yield served

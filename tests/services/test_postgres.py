@@ -3,7 +3,7 @@
 import logging
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 from sqlalchemy import text
@@ -12,6 +12,8 @@ from farm.lab import wait_for
 from servers import Postgres, free_port
 from services import pretend
 from stapes_core.errors import StapesError
+from stapes_core.settings import Settings
+from stapes_services.controller import Controller
 from stapes_services.store.database import OUTAGES, Database
 
 SECRET = "hunter2"
@@ -67,7 +69,7 @@ class TestOutages:
             opening = pool.submit(open_controller, adopt_all=True)
             wait_for(lambda: "Waiting up to" in caplog.text)
             server.start()
-            assert opening.result().datasets() == []
+            assert opening.result().queued("worker") == 0
 
     def test_an_outage_costs_no_lease_and_no_ownership(self, server, open_controller, wait):
         controller, rival = open_controller(), open_controller(adopt_all=True)
@@ -101,3 +103,20 @@ class TestOutages:
         pretend.start(controller)
         pretend.complete(controller, lease := pretend.claim(controller))
         assert lease.job_id == 2**31
+
+
+@pytest.mark.parametrize("first", ["SQLite", "Postgres"])
+def test_a_home_keeps_the_files_of_one_database_only(postgres, tmp_path, first):
+    """Or deleting a set in one would take the audio of the other's searches."""
+    urls = {"SQLite": None, "Postgres": postgres.new_schema()}
+    owner, other = (
+        Settings(home=tmp_path, database_url=url) for url in (urls.pop(first), *urls.values())
+    )
+    with ExitStack() as exits:
+        owning, early = Controller(owner), Controller(other)
+        exits.callback(owning.stop), exits.callback(early.stop)
+        pretend.start(owning)
+        for intrude in (lambda: pretend.start(early), lambda: Controller(other)):
+            with pytest.raises(StapesError, match=f"files of a {first} database"):
+                intrude()
+    Controller(owner).stop()

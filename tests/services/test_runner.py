@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from services import pretend
+from stapes import farm
 from stapes_core import runner
 from stapes_core.errors import StapesError
 from stapes_core.runner import Runner, running, watch
 from stapes_core.settings import Settings
-from stapes_services.server import running_controller
 from stapes_services.store.tables import JobRow
 
 
@@ -24,8 +24,8 @@ def served(controller, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", f"{Path(__file__).parent}:{Path(__file__).parents[1]}")
     search_id = pretend.start(controller)
     controller.stop()
-    with running_controller(Settings.load(tmp_path / "home"), adopt_all=True) as url:
-        yield search_id, Settings.load(tmp_path / "worker", url)
+    with farm.host(Settings.load(tmp_path / "home"), adopt_all=True) as hosted:
+        yield search_id, Settings.load(tmp_path / "worker", hosted.settings.url)
 
 
 @pytest.mark.parametrize(

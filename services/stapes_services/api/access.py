@@ -91,11 +91,14 @@ async def claims_own_role(request: Request) -> None:
         return
     caller: Caller = request.state.caller
     try:
-        role = (await request.json())["role"]
+        claim = await request.json()
+        role = claim["role"]
     except (ValueError, TypeError, KeyError, RecursionError):
         return  # nor is it a claim, as validation will say
     if role != JOB_ROLES[caller.role]:
         raise AccessError(f"{_describe(caller)} It can't claim another role's jobs.")
+    if claim.get("local"):  # which is never set aside for its failures
+        raise AccessError(f"{_describe(caller)} It is not of the controller's own pool.")
 
 
 def cookie_name(request: Request) -> str:

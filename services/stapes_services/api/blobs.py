@@ -17,9 +17,11 @@ from stapes_services.api.limits import MOST_RESULT_BYTES, refuse_over
 from stapes_services.api.parameters import TheCaller, TheController, TheDisk
 from stapes_services.api.problems import documented, is_disk_full
 from stapes_services.controller import Controller
+from stapes_services.store.artifacts import note_upload
 from stapes_services.store.tables import JobRow
 
 MOST_UPLOADS_AT_ONCE = 64
+MOST_JOBS_REMEMBERED = 10_000
 _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 router = APIRouter(prefix="/blobs", tags=["files"])
@@ -38,6 +40,8 @@ class Uploads:
         """Workers share a token, so the running job that has stored the least pays for a file."""
         if not job_ids:
             raise ConflictError("No training job is running, so no file is expected.")
+        if len(self._bytes_by_job) > MOST_JOBS_REMEMBERED:
+            self._bytes_by_job = Counter({job: self._bytes_by_job[job] for job in job_ids})
         job_id = min(job_ids, key=self._bytes_by_job.__getitem__)
         for chunk in chunks:
             refuse_over(MOST_RESULT_BYTES, self._bytes_by_job[job_id] + len(chunk))
@@ -89,6 +93,7 @@ async def upload_blob(
         if caller.role != "user":
             chunks = uploads.charged(chunks, _running_jobs(controller, caller))
         controller.blobs.add_chunks(chunks, expected=digest)
+        note_upload(controller.blobs, digest)
 
     try:
         await to_thread.run_sync(store, limiter=uploads.threads)

@@ -2,15 +2,18 @@
 
 import errno
 import logging
+import math
 import os
 import shutil
 import threading
+import time
 from pathlib import Path
 
 from sqlalchemy import select
 
 from stapes_services.api.problems import DISK_FULL
 from stapes_services.controller import Controller
+from stapes_services.store.artifacts import sweep_unclaimed
 from stapes_services.store.database import OUTAGES
 from stapes_services.store.tables import UNFINISHED, SearchRow
 
@@ -18,6 +21,7 @@ LEAST_FREE_BYTES = 20_000_000
 FREE_AFTER_UPLOAD_BYTES = 100_000_000  # more, so that an upload stops before any search does
 RESERVE_BYTES = 4_000_000
 CHECK_EVERY_S = 1.0
+SWEEP_EVERY_S = 3600.0
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +34,7 @@ class Disk:
         self._home = home
         self._reserve = home / "reserve"
         self._write_failed = False
+        self._swept_at_s = -math.inf
 
     def require_room(self, wanted_bytes: int = LEAST_FREE_BYTES) -> None:
         if shutil.disk_usage(self._home).free < wanted_bytes:
@@ -54,6 +59,9 @@ class Disk:
                 self._write_failed = False
             elif not self._reserve.exists() and self._has_searches():
                 self._reserve.write_bytes(os.urandom(RESERVE_BYTES))  # zeros might be compressed
+            if time.monotonic() > self._swept_at_s + SWEEP_EVERY_S:
+                sweep_unclaimed(self._controller.database, self._controller.blobs)
+                self._swept_at_s = time.monotonic()
         except (OSError, *OUTAGES) as error:
             log.debug("The disk will be checked again: %s", error)
 

@@ -21,6 +21,7 @@ from stapes_core.errors import StapesError
 from stapes_datasets.inspection import Inspection
 from stapes_services.api import unpacking
 from stapes_services.api.disk import FREE_AFTER_UPLOAD_BYTES, Disk
+from stapes_services.store.artifacts import note_upload
 
 MOST_DECODING_AT_ONCE = 2
 MOST_MEMORY_BYTES = 8_000_000_000
@@ -81,4 +82,5 @@ def _collect(folder: Path, blobs: BlobStore) -> tuple[Dataset, Inspection]:
     for digest in set(result.found[0].blobs()):
         blobs.path(digest).parent.mkdir(exist_ok=True)
         decoded.path(digest).replace(blobs.path(digest))
+        note_upload(blobs, digest)
     return result.found

@@ -1,6 +1,8 @@
 """Which searches and data sets use which files, so that deleting one frees what only it used."""
 
+import time
 from collections.abc import Iterable
+from pathlib import Path
 
 from sqlalchemy import delete, insert, select, union
 from sqlalchemy.orm import Session
@@ -11,7 +13,15 @@ from stapes_services.store.database import Database, lock
 from stapes_services.store.tables import ArtifactRow, DatasetRow, SearchRow
 
 FILES_PER_TRANSACTION = 500
+UNCLAIMED_AFTER_S = 24 * 3600  # longer than any set's upload
 _LOCK = "artifacts"
+
+
+def note_upload(blobs: BlobStore, digest: Digest) -> None:
+    """Until `keep` claims it. Only files so noted are ever removed for want of a row, so that a
+    controller that is given an empty or older database destroys nothing."""
+    _notes(blobs).mkdir(exist_ok=True)
+    (_notes(blobs) / digest).touch()
 
 
 def keep(session: Session, blobs: BlobStore, owner: str, digests: Iterable[Digest]) -> list[Digest]:
@@ -21,6 +31,8 @@ def keep(session: Session, blobs: BlobStore, owner: str, digests: Iterable[Diges
     missing = [digest for digest in wanted if digest not in blobs]
     if not missing:
         session.execute(insert(ArtifactRow), [{"owner": owner, "digest": d} for d in wanted])
+        for digest in wanted:
+            (_notes(blobs) / digest).unlink(missing_ok=True)
     return missing
 
 
@@ -38,3 +50,25 @@ def sweep(database: Database, blobs: BlobStore) -> None:
             for digest in set(digests) - set(used):
                 blobs.path(digest).unlink(missing_ok=True)
             session.execute(delete(ArtifactRow).where(these, ~owned))
+
+
+def sweep_unclaimed(database: Database, blobs: BlobStore) -> None:
+    """Removes the uploads that no data set or result came to name."""
+    for note in filter(_is_old, list(_notes(blobs).glob("*"))):
+        with database.writing() as session:
+            lock(session, _LOCK)
+            uses = select(ArtifactRow.id).where(ArtifactRow.digest == note.name).limit(1)
+            if session.scalar(uses) is None:
+                blobs.path(note.name).unlink(missing_ok=True)
+            note.unlink(missing_ok=True)
+
+
+def _notes(blobs: BlobStore) -> Path:
+    return blobs.root.with_name("unclaimed")
+
+
+def _is_old(note: Path) -> bool:
+    try:
+        return note.stat().st_mtime < time.time() - UNCLAIMED_AFTER_S
+    except FileNotFoundError:  # claimed just now
+        return False

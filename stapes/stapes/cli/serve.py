@@ -37,7 +37,7 @@ def serve(
 
     settings = Settings.load(common.home)
     logs.configure(json=settings.log_format == "json")
-    if settings.broker_url or (settings.database_url or "").startswith("postgres"):
+    if settings.broker_url or settings.uses_postgres:
         workers, boards = workers or 0, boards or 0
 
     def tell(line: str) -> None:

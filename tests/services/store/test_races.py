@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 import pytest
@@ -9,13 +10,13 @@ from sqlalchemy import func, select
 
 from farm.lab import wait_for
 from services import pretend
-from stapes_core.errors import ConflictError
+from stapes_core.errors import ConflictError, NotFoundError
 from stapes_core.farm import Bench
 from stapes_core.views import NewSearch
 from stapes_services.search import loop
 from stapes_services.search.proposals import Generation
 from stapes_services.search.records import Records
-from stapes_services.store.tables import EventRow, JobRow
+from stapes_services.store.tables import ArtifactRow, EventRow, JobRow
 
 
 def together(*calls):
@@ -78,6 +79,48 @@ def test_a_result_meets_its_leases_expiry_and_one_of_them_wins(controller, wait)
         held, answers, ["done"] * 3 + ["leased"] * 3, strict=True
     ):
         assert states[lease.job_id] == ("queued" if answer else if_accepted)
+
+
+def cancelled_twin(controller):
+    """A search that holds a model, and the lease and result of another that made the same one."""
+    old = pretend.start(controller, population=2)
+    pretend.complete(controller, pretend.claim(controller))
+    controller.cancel(old)
+    new, lease = pretend.start(controller, population=2), pretend.claim(controller)
+    return old, new, lease, pretend.answer(controller, lease.job)
+
+
+def test_a_result_whose_file_went_with_another_search_is_made_again(controller):
+    old, new, lease, trained = cancelled_twin(controller)
+    controller.delete(old)
+    with pytest.raises(ConflictError, match=trained.model):
+        pretend.complete(controller, lease, trained)
+    pretend.work(controller)
+    assert (controller.view(new).state, controller.view(new).counts.failed) == ("done", 0)
+
+
+def test_a_result_meets_the_deletion_of_its_twin_and_never_lacks_its_file(controller):
+    for _ in range(5):
+        old, new, lease, trained = cancelled_twin(controller)
+        report = partial(pretend.complete, controller, lease, trained)
+        refusal, _ = together(report, partial(controller.delete, old))
+        assert (trained.model in controller.blobs) == (refusal is None)
+        assert controller.view(new).counts.trained == (refusal is None)
+        controller.cancel(new), controller.delete(new)
+
+
+def test_results_meet_the_deletion_of_their_search_and_leave_no_row(controller):
+    search_id = pretend.start(controller)
+
+    def report(lease):
+        with suppress(NotFoundError):
+            pretend.complete(controller, lease)
+
+    reports = [partial(report, pretend.claim(controller)) for _ in range(6)]
+    together(*reports, lambda: (controller.cancel(search_id), controller.delete(search_id)))
+    with controller.database.reading() as session:
+        assert not session.scalars(select(JobRow.id)).all()
+        assert search_id not in session.scalars(select(ArtifactRow.owner)).all()
 
 
 def test_only_one_of_the_kinds_that_ask_first_gets_jobs(controller):

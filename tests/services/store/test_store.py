@@ -12,7 +12,7 @@ from stapes_core import ranking
 from stapes_core.errors import ConflictError, FailureKind, NotFoundError, StapesError
 from stapes_core.jobs import Failure
 from stapes_core.views import NewSearch
-from stapes_services.store import access_tables  # noqa: F401  (adds its tables)
+from stapes_services.store import access_tables, artifacts  # noqa: F401  (adds its tables)
 from stapes_services.store.database import Database
 from stapes_services.store.tables import Table
 
@@ -144,9 +144,23 @@ def test_deleting_frees_only_the_files_that_nothing_else_uses(controller):
     controller.delete(kept)
     assert files(controller) == recordings
     controller.delete_dataset(dataset_id)
-    assert (files(controller), controller.datasets()) == (set(), [])
+    assert files(controller) == set()
     with controller.database.reading() as session:
         assert not any(session.execute(select(t)).first() for t in Table.metadata.sorted_tables)
+
+
+def test_only_old_uploads_that_nothing_names_are_swept(controller, monkeypatch):
+    pretend.start(controller)
+    blobs = controller.blobs
+    unnoted, stray = blobs.add(b"of a lost database"), blobs.add(b"stray")
+    before = files(controller)
+    for digest in before - {unnoted}:  # the set's files, as if they had been sent again
+        artifacts.note_upload(blobs, digest)
+    artifacts.sweep_unclaimed(controller.database, blobs)
+    assert files(controller) == before
+    monkeypatch.setattr(artifacts, "UNCLAIMED_AFTER_S", -60)
+    artifacts.sweep_unclaimed(controller.database, blobs)
+    assert files(controller) == before - {stray}
 
 
 def test_searches_that_were_stopped_for_a_reason_can_be_resumed(controller):
