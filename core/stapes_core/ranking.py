@@ -100,12 +100,15 @@ def choose_finalists(
 
     Only the `trusted` among `points` are chosen for their accuracy.
     Short training understates small networks, so the ladder reaches down to those with twice the
-    best one's errors: at full length one of them is often the `recommended` pick.
+    best one's errors: at full length one of them is often the `recommended` pick. A few validation
+    speakers understate large ones, so a fifth are the costliest of those that are nearly the best.
     """
     picks, ranked = choose_picks(points, fitness), by_accuracy(trusted)
     chosen = list(dict.fromkeys([ranked[0], picks["fittest"], picks["fastest"]]))
     error = 1 - ranked[0].accuracy
     promising = [p for p in ranked if 1 - p.accuracy <= error + min(max(error, 0.03), 0.1)]
+    close = [p for p in ranked if 1 - p.accuracy <= 1.3 * error + 0.005 and p not in chosen]
+    chosen += sorted(close, key=_log_cost, reverse=True)[: count // 5]
     rungs = max(count - len(chosen), 0)
     ladder = np.linspace(_log_cost(ranked[0]), min(map(_log_cost, promising)), rungs + 1)[1:]
     for ceiling in ladder[::-1]:

@@ -84,3 +84,10 @@ def test_limits_hold_to_the_byte(limits, sizes, cause):
     small, config = {"cycles": 1, "flash_bytes": 1, "ram_bytes": 1}, SearchConfig(**limits)
     assert config.excess(Footprint(**small | sizes)).startswith(cause)
     assert config.excess(Footprint(**small | {k: v - 1 for k, v in sizes.items()})) is None
+
+
+def test_a_large_network_that_is_nearly_the_best_is_a_finalist():
+    small = [point(i, 0.96 - i / 1000, 20_000 - i, 0.1 - i / 1000) for i in range(30)]
+    close, poor = point(30, 0.95, 90_000, 0.5), point(31, 0.9, 99_000, 0.9)
+    chosen = choose_finalists([*small, close, poor], [*small, close, poor], FITNESS, 5)
+    assert close in chosen and poor not in chosen

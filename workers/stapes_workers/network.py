@@ -61,7 +61,9 @@ class Network:
         for (position, role), shape in self.shapes.items():
             if role == "kernel":
                 fan_in = prod(shape) // self.layers[position].shape[2]
-                pieces.append(rng.normal(0, fan_in**-0.5, prod(shape)))
+                # Small logits at first, or a short training is spent on undoing them.
+                gain = 0.1 if position == len(self.layers) - 1 else 1
+                pieces.append(rng.normal(0, gain * fan_in**-0.5, prod(shape)))
             else:
                 pieces.append(np.full(shape, float(role == "gain")))
         return np.concatenate(pieces).astype(np.float32)

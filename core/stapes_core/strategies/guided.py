@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import inf
+from operator import attrgetter
 from random import Random
 
 import numpy as np
@@ -16,6 +17,9 @@ from stapes_core.strategies.surrogate import LEAST_POINTS, Surrogate
 
 DESIGN_SHARE = 0.7  # of the first generation; the rest is random, in case the data is unlike speech
 BROOD = 10
+ACCURACY_SHARE = (
+    0.3  # of the broods that are bred for the front; gains come easier at its cheap end
+)
 
 
 class Guided:
@@ -55,7 +59,8 @@ class Guided:
         if not (self.surrogate and new):
             return brood[0]
         guesses = self.surrogate.predict([child.genome for child in new])
-        promise = self.fitness if for_fitness else self._lead
+        aim = attrgetter("accuracy") if rng.random() < ACCURACY_SHARE else self._lead
+        promise = self.fitness if for_fitness else aim
         best = max(guesses, key=lambda guess: (self._may_fit(guess), promise(guess)))
         self.to_beat.append(best)  # so that the next one is sought elsewhere
         return replace(new[best.id], screened=len(new) - 1)
