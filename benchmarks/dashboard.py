@@ -18,12 +18,15 @@ from stapes_core.chip import NRF52840
 from stapes_core.config import SearchConfig
 from stapes_core.dataset import Dataset, Part
 from stapes_core.figures import Measurement, Origin
+from stapes_core.genome import Genome
 from stapes_core.jobs import CurvePoint, Probe, Trained
 from stapes_core.layers import unfold
 from stapes_core.ranking import Fitness
 from stapes_core.settings import Settings
 from stapes_core.space import SearchSpace
 from stapes_services.controller import Controller
+from stapes_services.search.records import Records
+from stapes_services.search.summary import close_step
 from stapes_services.server import serving
 from stapes_services.store.tables import CandidateRow, SearchRow
 
@@ -64,11 +67,14 @@ def store_search(controller: Controller, count: int) -> str:
         session.add(search)
         session.flush()
         session.add_all(breed(search.id, count, digest))
+        session.flush()
+        close_step(Records(session, search.id))  # as a search does after each generation
     return search.id
 
 
 def breed(search_id: str, count: int, digest: str) -> list[CandidateRow]:
-    space, rng, genomes, rows = SearchSpace(1000, 16_000, LABELS), Random(2027), [], []
+    space, rng, rows = SearchSpace(1000, 16_000, LABELS), Random(2027), []
+    genomes: list[Genome] = []
     for place in range(count):
         generation = place // POPULATION
         elders = range((generation - 1) * POPULATION, generation * POPULATION)

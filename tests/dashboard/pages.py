@@ -54,7 +54,10 @@ def plotted(page):
         """() => {
           const view = [...Bokeh.index].find((v) => v.el?.parentElement?.matches(".tall .canvas"));
           const { renderers, x_range, below } = view.model;
+          const { x, y } = renderers.at(-1).data_source.data;
+          const { x_scale, y_scale } = view.frame;
           return {
+            label_places: x.map((_, i) => [x_scale.compute(x[i]), y_scale.compute(y[i])]),
             across: below[0].axis_label,
             span: [x_range.start, x_range.end],
             layers: renderers.map((each) => ({ ...each.data_source.data })),

@@ -90,8 +90,12 @@ class Stage:
     def answer(self, controller, job):
         if job.kind == "score":
             pairs = [(who, label) for who in SPEAKERS["test"] for label in range(len(LABELS))]
-            tallies = [Tally(group=w, label=n, correct=n + 1, clips=TAKES) for w, n in pairs]
-            return Scored(tallies=tallies)
+
+            def tallies(correct):
+                return [Tally(group=w, label=n, correct=correct[n], clips=TAKES) for w, n in pairs]
+
+            at_gains_db = {20: tallies([3, 3, 3]), -20: tallies([1, 1, 1])}
+            return Scored(tallies=tallies([1, 2, 3]), at_gains_db=at_gains_db)
         outcome = pretend.answer(controller, job)
         if job.kind != "train":
             return outcome
@@ -113,14 +117,14 @@ class Stage:
         self.work()
         return search_id
 
-    def finish_on_two_kinds(self):
+    def finish_on_two_kinds(self, energy="measured"):
         """The real board is so much slower that ranking both together would bury its finalists."""
         search_id = self.start(boards="finalists")
         self.work()
         while lease := pretend.claim(self.controller, "device", **REAL_BOARD):
             modelled = pretend.answer(self.controller, lease.job).measurement
             slower = {name: 100 * getattr(modelled, name) for name in ("latency_ms", "energy_mj")}
-            origin = Origin(latency="measured", energy="measured")
+            origin = Origin(latency="measured", energy=energy)
             figures = modelled.model_copy(update={**slower, "origin": origin})
             pretend.complete(self.controller, lease, Measured(measurement=figures))
             self.work()

@@ -3,12 +3,10 @@
 import csv
 import io
 import wave
-from datetime import timedelta
 from random import Random
 
 import numpy as np
 import pytest
-from sqlalchemy import select, update
 
 from dashboard import stage as staging
 from data.recordings import to_pcm, word
@@ -20,13 +18,12 @@ from stapes_core.jobs import Failure
 from stapes_core.paper.models import PUBLISHED
 from stapes_core.ranking import Point, hypervolume
 from stapes_core.space import SearchSpace
+from stapes_firmware.front_end import estimate_front_end
 from stapes_services.dashboard.anatomy import anatomy
 from stapes_services.dashboard.clips import Clip
 from stapes_services.dashboard.genes import differences
 from stapes_services.dashboard.mistakes import MOST_WRONG_CLIPS, mistakes
-from stapes_services.dashboard.time_left import time_left
 from stapes_services.search.proposals import estimate
-from stapes_services.store.tables import EventRow, now
 
 
 def table_of(stage, search_id):
@@ -135,6 +132,9 @@ def test_the_papers_kind_of_genome_has_layers_and_differences_too():
     layers = anatomy(one, 100, Build(), fits=True)
     assert layers[-1].shape == (1, 1, 100)
     assert all(layer.cost for layer in layers if layer.macs)
+    assert layers[0].cost.ram_bytes == estimate_front_end(one.front_end).ram_bytes + np.prod(
+        layers[0].shape
+    )
     changes = differences(one.model_dump(mode="json"), other.model_dump(mode="json"))
     assert any(change.gene.startswith("chain · steps block") for change in changes)
 
@@ -197,22 +197,6 @@ def test_a_spreadsheet_runs_no_cell(stage):
     assert sorted(filter(None, (row["failure"] for row in rows))) == sorted(
         ['\'=HYPERLINK("x")', "'@SUM(A1)", "a;'+1 -2", "خطأ"]
     )
-
-
-@pytest.mark.parametrize(("with_test", "tests_s"), [(True, 0), (False, 6 * 500)])
-def test_the_time_left_counts_the_finalists_long_training(stage, with_test, tests_s):
-    options = {"epochs": 8, "final_epochs": 200, "finalists": 4, "refit": True}
-    search_id, controller = stage.start(with_test, **options), stage.controller
-    stage.work(most_jobs=12)
-    with controller.database.writing() as session:
-        starts = session.scalars(select(EventRow).where(EventRow.kind == "generation")).all()
-        earlier = starts[1].at - timedelta(seconds=60)
-        session.execute(update(EventRow).where(EventRow.id == starts[0].id).values(at=earlier))
-    with controller.read(search_id) as search:
-        left = time_left(search, controller.view(search_id), workers=2, now=now())
-    # Six took 60 s on two workers, so one takes 20 s, and a finalist 25 times that.
-    assert (left.generations_s, left.finalists_s, left.tests_s) == (120, 2 * 500, tests_s)
-    assert (left.refit_s, left.finalists_timed) == (500, False)
 
 
 def test_what_is_not_there_is_not_found(done):

@@ -1,5 +1,7 @@
 """The pages in Chromium. Any error in its console fails a test."""
 
+from itertools import combinations
+
 import pytest
 from playwright.sync_api import expect
 
@@ -87,12 +89,30 @@ def test_measured_and_modelled_figures_are_told_apart_and_ranked_apart(page, don
     assert solid == {0, 1}
 
 
+def test_a_point_is_solid_only_if_neither_axis_is_modelled(page, stage):
+    visit(page, stage.url, f"searches/{stage.finish_on_two_kinds(energy='modelled')}")
+    for up, across, fills in [
+        ("Validation accuracy", "Latency (ms, modelled and measured)", {0, 1}),
+        ("Latency", "Energy (mJ, modelled)", {0}),
+        ("Validation accuracy", "Flash (kB)", {0, 1}),
+    ]:
+        page.get_by_label("Up", exact=True).select_option(label=up)
+        page.get_by_label("Across").select_option(label=across.split()[0])
+        page.wait_for_function(
+            "(label) => [...Bokeh.index].some((v) => v.model.below?.[0].axis_label === label)",
+            arg=across,
+        )
+        layers = plotted(page)["layers"]
+        assert {alpha for layer in layers for alpha in layer.get("fill_alpha", [])} == fills
+
+
 def test_a_candidate_shows_awkward_names_as_text_and_plays_its_mistakes(page, done):
     pick = done.view.picks["recommended"]
     visit(page, done.url, f"searches/{done.id}/candidates/{pick.id}")
     assert page.locator(".matrix tbody th").all_inner_texts() == LABELS
     expect(region(page, "Accuracy for each speaker")).to_contain_text("<b>cy</b>77.8% of 9")
     expect(region(page, "Test report")).to_contain_text(f"{MARKUP}33.3%")
+    expect(region(page, "Test report")).to_contain_text("−20 dB33.3%As recorded66.7%+20 dB100.0%")
     expect(region(page, "Test report").get_by_role("button")).to_have_count(0)
     expect(region(page, "Parents and what changed")).to_contain_text(f"From #{pick.parents[0]}")
     expect(region(page, "Family tree").get_by_role("link").last).to_contain_text(f"#{pick.id}")
@@ -106,6 +126,7 @@ def test_a_refit_shows_no_accuracy_of_its_own(page, stage):
     visit(page, stage.url, f"searches/{search_id}")
     expect(region(page, "Before refit")).to_contain_text("66.7%")
     expect(region(page, "Recommended")).not_to_contain_text("%")
+    expect(page.locator("header.title")).to_contain_text("4 finalists")
     region(page, "Recommended").get_by_role("link").click()
     expect(region(page, "Confusion matrix")).to_contain_text("can't be validated")
     expect(page.locator(".headline")).to_contain_text("Latency")
@@ -116,7 +137,7 @@ def test_a_live_search_moves_on_and_keeps_focus_sort_scroll_and_zoom(page, stage
     search_id = stage.start(time_budget_s=10**6)
     stage.work(most_jobs=14)
     visit(page, stage.url, f"searches/{search_id}")
-    expect(region(page, "Progress")).to_contain_text("Generation 2 of 3Time left")
+    expect(region(page, "Progress")).to_contain_text("Generation 2 of at most 3Time left")
     box = page.locator(".tall .canvas").bounding_box()
     page.mouse.move(box["x"] + 200, box["y"] + 100)
     page.mouse.down()
@@ -167,6 +188,60 @@ def test_the_farm_shows_its_members_and_takes_orders(page, stage):
         button.click()
         expect(button).to_have_count(0)
         assert stage.controller.members.view(name).state == state
+
+
+def test_the_keyboard_stops_only_where_its_focus_shows(page, done):
+    visit(page, done.url, f"searches/{done.id}")
+    for _ in range(100):
+        page.keyboard.press("Tab")
+        name, outline = page.evaluate(
+            "[document.activeElement.ariaLabel, getComputedStyle(document.activeElement).outline]"
+        )
+        assert "none" not in outline
+        if name == "Family tree":
+            return
+    pytest.fail("The keyboard did not reach the last card.")
+
+
+def test_the_picks_labels_cover_no_other_on_a_phone(page, done):
+    page.set_viewport_size({"width": 360, "height": 740})
+    visit(page, done.url, f"searches/{done.id}")
+    plot = plotted(page)
+    labels = plot["layers"][-1]
+    boxes = [
+        (x + shift, y + rise, 3 * len(text))  # the middle, and half the least width
+        for (x, y), shift, rise, text in zip(
+            plot["label_places"],
+            labels["x_offset"],
+            labels["y_offset"],
+            labels["text"],
+            strict=True,
+        )
+    ]
+    assert len(boxes) > 1
+    for one, other in combinations(boxes, 2):
+        assert abs(one[0] - other[0]) > one[2] + other[2] or abs(one[1] - other[1]) > 11
+
+
+def test_a_phone_shows_all_of_a_member_without_scrolling(page, stage):
+    page.set_viewport_size({"width": 360, "height": 740})
+    pretend.claim(stage.controller, "device", **REAL_BOARD)
+    visit(page, stage.url, "farm")
+    expect(page.get_by_role("button", name="Set aside shelf/1")).to_be_in_viewport(ratio=1)
+
+
+def test_a_page_stops_asking_for_a_search_that_was_deleted(page, stage, errors):
+    search_id = stage.start()
+    page.clock.install()
+    visit(page, stage.url, f"searches/{search_id}")
+    stage.controller.cancel(search_id)
+    stage.controller.delete(search_id)
+    expect(page.get_by_role("main")).to_contain_text("Nothing is here")
+    with page.expect_request("**/*") as first:
+        page.clock.run_for(60_000)
+        page.get_by_role("link", name="Farm").click()
+    assert first.value.url.endswith("/farm")
+    refused(errors, 404)
 
 
 def test_no_page_scrolls_sideways_on_a_phone_and_all_controls_have_names(page, done):

@@ -38,7 +38,13 @@ class LayerView(Message):
 def anatomy(genome: Genome, label_count: int, build: Build, fits: bool) -> list[LayerView]:
     layers = unfold(genome, label_count)
     front_end = estimate_front_end(genome.front_end)
-    costs = {0: ModelledCost.model_validate(front_end, from_attributes=True)}
+    costs = {
+        0: ModelledCost(
+            cycles=front_end.cycles,
+            flash_bytes=front_end.flash_bytes,
+            ram_bytes=front_end.ram_bytes + layers[0].activation_count,  # with the features
+        )
+    }
     if fits and build.engine == "compiled":
         with suppress(ModelError):
             network = compile_network(untrained_graph(layers), least_ram=build.least_ram)

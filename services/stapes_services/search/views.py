@@ -127,19 +127,23 @@ def _views_made(*key: Hashable) -> dict[int, CandidateView]:
 def _count(search: Records, summary: Summary) -> tuple[Counts, int, int]:
     """The counts, and how many of how many are done in the present phase."""
     bred, finalists = summary.bred, summary.finalists
+    has_refit = search.config.refit and search.row.phase in ("refitting", "finished")
     counts = Counts(
         proposed=bred.total() + summary.screened,
         screened=summary.screened,
         trained=summary.trained,
-        finalists=finalists.total(),
+        finalists=finalists.total() - has_refit,
         **{state: bred[state] for state in ("duplicate", "rejected", "measured", "failed")},
     )
     if search.row.phase == "evolving":
         done = counts.measured + counts.failed
         to_come = (search.config.generations - search.row.generation) * search.places
         return counts, done, done + bred["training"] + bred["measuring"] + to_come
-    if search.row.phase in ("finalists", "refitting"):
-        return counts, finalists["measured"] + finalists["failed"], counts.finalists
+    ended = finalists["measured"] + finalists["failed"]
+    if search.row.phase == "finalists":
+        return counts, ended, counts.finalists
+    if search.row.phase == "refitting":
+        return counts, ended - counts.finalists, 1
     tests = select(JobRow.state).where(JobRow.search_id == search.row.id, TEST_JOBS)
     states = list(search.session.scalars(tests))
     return counts, states.count("done"), len(states)

@@ -82,6 +82,8 @@ export class Chart {
     this.#sources = plan.layers.map((layer) => addLayer(plot, layer));
     plot.on_event("rangesupdate", () => (this.#reset.hidden = false));
     this.#view = await Bokeh.Plotting.show(plot, this.#canvas);
+    // No key does anything in a plot, and its focus would not show.
+    this.#view.canvas_view.events_el.removeAttribute("tabindex");
   }
 
   /** Bokeh keeps every document that it has shown, data and all. */

@@ -13,7 +13,7 @@ import {
   empty,
   prose,
   scroller,
-  table,
+  stackedTable,
 } from "stapes/widgets.js";
 
 const ROLES = {
@@ -80,7 +80,7 @@ function members(role, all, refresh) {
   const figures = [">Done", ">Per hour", ">Failures", ">Heartbeat"];
   const last = role === "device" ? ["Flash wear", ">Action"] : [">Action"];
   const rows = all.map((member) => row(member, refresh));
-  return table(["Name", "State", "Current job", ...figures, ...last], rows);
+  return stackedTable(["Name", "State", "Current job", ...figures, ...last], rows);
 }
 
 function queue(role, { queued, leased } = { queued: 0, leased: 0 }, all) {

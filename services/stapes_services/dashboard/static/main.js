@@ -49,10 +49,8 @@ async function showAccount() {
 }
 
 function showProblem(page, error) {
-  if (error.status === 401) {
-    page.leave();
-    return showSignIn(page, () => visit().then(showAccount));
-  }
+  page.leave(); // or it would go on asking, and take the focus at each answer
+  if (error.status === 401) return showSignIn(page, () => visit().then(showAccount));
   const back = h("a", { href: report ? searchAddress(report.search) : "#/" }, "Go to the start");
   const again = !report && error.status !== 404 && action("Try again", visit);
   const title = error.status === 404 ? "Nothing is here" : "This page can't be shown";
@@ -106,4 +104,4 @@ async function visit() {
 history.scrollRestoration = "manual";
 showBar();
 addEventListener("hashchange", visit);
-visit().then(() => report || current.signal.aborted || showAccount());
+visit().then(() => report || main.querySelector(".sign-in") || showAccount());

@@ -5,10 +5,10 @@ import { h, swap, userText } from "stapes/dom.js";
 import { count, figure, originKey, when } from "stapes/figures.js";
 import { keepFresh, sleep } from "stapes/live.js";
 import { stageInWords } from "stapes/search/progress.js";
-import { badge, empty, prose, scroller, searchAddress, table } from "stapes/widgets.js";
+import { badge, empty, prose, scroller, searchAddress, stackedTable } from "stapes/widgets.js";
 
 const HEADINGS = ["Data", "State", "Started", ">Measured", ">Best validation"];
-const OF_THE_PICK = ["test_accuracy", "latency_ms", "flash_bytes"];
+const COSTS = ["latency_ms", "flash_bytes"];
 
 function row(search) {
   const { id, dataset, state, front, picks } = search;
@@ -19,7 +19,12 @@ function row(search) {
     h("td", when(search.created_at)),
     h("td.number", count(search.counts.measured)),
     h("td.number", figure(front[0] ?? {}, "val_accuracy")),
-    OF_THE_PICK.map((key) => h("td.number", figure(picks.recommended ?? {}, key))),
+    h(
+      "td.number",
+      picks.before_refit && h("span.note", "before refit "),
+      figure(picks.before_refit ?? picks.recommended ?? {}, "test_accuracy"),
+    ),
+    COSTS.map((key) => h("td.number", figure(picks.recommended ?? {}, key))),
   );
 }
 
@@ -30,10 +35,8 @@ export async function showSearches(page) {
     const searches = (await get("searches", page.signal)).reverse();
     const advice = prose("Upload a zip of recordings to start one, or run `stapes demo`.");
     const headings = [...HEADINGS, ">Recommended: test", ">Latency", ">Flash"];
-    swap(
-      list,
-      searches.length ? table(headings, searches.map(row)) : empty("No searches yet", advice),
-    );
+    const rows = stackedTable(headings, searches.map(row));
+    swap(list, searches.length ? rows : empty("No searches yet", advice));
   }
   await refresh();
   const head = h("header.title", h("h1", "Searches"), start());

@@ -44,6 +44,15 @@ export function table(headings, rows) {
   return h("table", h("thead", h("tr", headings.map(heading))), h("tbody", rows));
 }
 
+/** On a phone each row becomes a block, whose cells carry their headings. */
+export function stackedTable(headings, rows) {
+  const node = table(headings, rows);
+  const names = [...node.rows[0].cells].map((cell) => cell.textContent);
+  for (const row of rows) [...row.cells].forEach((cell, i) => (cell.dataset.heading = names[i]));
+  node.classList.add("stacked");
+  return node;
+}
+
 export const bar = (share) => h("span.bar", { "--share": share, "aria-hidden": "true" });
 
 /** Rows of `[name, share, text]`. */

@@ -11,10 +11,14 @@ const METHODS = {
 };
 
 const worstFirst = (shares) => Object.entries(shares).sort(([, a], [, b]) => a - b);
-const softestFirst = (shares) =>
-  Object.entries(shares)
+
+function softestFirst({ accuracy, at_gains_db: shares }) {
+  if (!Object.keys(shares).length) return [];
+  const name = (gain) => (gain ? `${gain > 0 ? "+" : "−"}${Math.abs(gain)} dB` : "As recorded");
+  return Object.entries({ ...shares, 0: accuracy })
     .sort(([a], [b]) => a - b)
-    .map(([gain, share]) => [`${gain > 0 ? "+" : "−"}${Math.abs(gain)} dB`, share]);
+    .map(([gain, share]) => [name(Number(gain)), share]);
+}
 
 const breakdown = (title, rows) =>
   rows.length > 0 && h("div", h("h3", title), barList(title, rows));
@@ -29,8 +33,8 @@ export function testCard(test, notes) {
   const parts = [
     summary,
     breakdown("By speaker", worstFirst(test.speakers)),
-    breakdown("By label", worstFirst(test.labels)),
-    breakdown("Softer and louder", softestFirst(test.at_gains_db)),
+    breakdown("By label, the worst first", worstFirst(test.labels)),
+    breakdown("Softer and louder", softestFirst(test)),
   ];
   return card("Test report", { note: METHODS[test.method] }, h("div.test", parts), caveats(notes));
 }

@@ -70,7 +70,7 @@ function box(searchId, row, { x, y }, isFocus) {
       class: kind,
       "aria-label": `#${row.id}, ${accuracy}`,
     },
-    svg("title", null, row.description),
+    svg("title", null, [...row.picks, row.description].join(" · ")),
     svg("rect", { x, y, ...BOX, rx: 6 }),
     svg("text", { x: x + 6, y: middle, class: "id" }, `#${row.id}`),
     svg("text", { x: x + BOX.width - 6, y: middle, "text-anchor": "end" }, accuracy),
@@ -124,6 +124,7 @@ export const familyKey = () =>
     ["line.dot", "Parent"],
     ["dashes.dot", "Second parent"],
     ["square", "On the front"],
+    ["square.filled", "Whose family it is"],
   ]);
 
 export function familyCard(state) {

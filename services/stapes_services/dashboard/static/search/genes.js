@@ -16,14 +16,18 @@ function movers(alleles) {
   const sorted = alleles.filter((each) => each.shares[0] != null && each.shares.at(-1) != null);
   sorted.sort((a, b) => weight(b) - weight(a));
   const rising = sorted.filter((each) => change(each) > 0).slice(0, MOST_RISING);
-  const falling = sorted.filter((each) => change(each) < 0).slice(-MOST_FALLING);
+  // Of a gene with two values, the one that falls says nothing new.
+  const values = Map.groupBy(alleles, (each) => each.gene);
+  const mirrors = ({ gene }) =>
+    values.get(gene).length === 2 && rising.some((each) => each.gene === gene);
+  const falling = sorted.filter((each) => change(each) < 0 && !mirrors(each)).slice(-MOST_FALLING);
   return [rising, falling].flatMap((some) => some.sort((a, b) => change(b) - change(a)));
 }
 
 function row(allele, names) {
   const cell = (share, i) => {
     const title = `Generation ${names[i]}: ${percent(share ?? 0, 0)} (${count(allele.carriers[i])})`;
-    const text = share ? Math.round(100 * share) : "";
+    const text = share == null ? "–" : Math.round(100 * share);
     return h("td.heat", { "--share": share ?? 0, title }, h("span", text));
   };
   const points = Math.round(100 * change(allele));

@@ -2,7 +2,7 @@
 
 import { download, get, report, send } from "stapes/api.js";
 import { h, swap, userText } from "stapes/dom.js";
-import { originKey, plural, when } from "stapes/figures.js";
+import { duration, originKey, plural, when } from "stapes/figures.js";
 import { keepFresh, nextEvent } from "stapes/live.js";
 import { familyCard } from "stapes/search/family.js";
 import { genesCard } from "stapes/search/genes.js";
@@ -42,11 +42,13 @@ function title(search) {
     config.max_latency_ms && `≤ ${config.max_latency_ms} ms`,
     config.max_flash_kb && `≤ ${config.max_flash_kb} kB of flash`,
     config.max_ram_kb && `≤ ${config.max_ram_kb} kB of RAM`,
+    config.time_budget_s && `time budget of ${duration(config.time_budget_s)}`,
     `started ${when(search.created_at)}`,
   ];
+  const unbroken = (part, i) => [i > 0 && " · ", h("span.unbroken", part)];
   return [
     h("div.heading", h("h1", userText(dataset.name)), h("code", search.id), badge(search.state)),
-    [setting, counts(search)].map((parts) => h("p.note", parts.filter(Boolean).join(" · "))),
+    [setting, counts(search)].map((parts) => h("p.note", parts.filter(Boolean).map(unbroken))),
   ];
 }
 
@@ -80,9 +82,10 @@ function unlike({ search: one }, { search: other }) {
 export async function showSearch(page, id) {
   const { signal } = page;
   const state = choices.get(id) ?? choices.set(id, firstChoices()).get(id);
-  const loadGenes = () => get(`dashboard/searches/${id}/genes`, signal);
   let model = await loadSearch(id, signal);
+  const { config } = model.search;
   let other = null;
+  let genesStage = null; // they change only when a stage ends
 
   const [heading, actions, progress, picks, notes] = [
     "div",
@@ -92,7 +95,7 @@ export async function showSearch(page, id) {
     "div.stack",
   ].map((tag) => h(tag));
   const plots = [paretoCard(state, signal), fitnessCard(signal), hypervolumeCard(signal)];
-  const table = tableCard(state, weightSliders(state, model.search.config, drawRanking));
+  const table = tableCard(state, config, weightSliders(state, config, drawRanking));
   const [genes, family] = [genesCard(state), familyCard(state)];
   const overlays = chooser("Overlay", (choice) => overlay(choice).catch(announce));
 
@@ -114,16 +117,20 @@ export async function showSearch(page, id) {
     return Promise.all(drawn);
   }
 
+  async function drawGenes() {
+    const stage = `${model.search.progress.phase} ${model.search.progress.generation}`;
+    if (stage === genesStage) return;
+    genes.update(await get(`dashboard/searches/${id}/genes`, signal));
+    genesStage = stage;
+  }
+
   async function refresh() {
     const latest = await loadSearch(id, signal);
     if (latest.last_event_id < model.last_event_id) return; // a later request came back first
-    const moved =
-      latest.search.progress.generation !== model.search.progress.generation ||
-      latest.search.progress.phase !== model.search.progress.phase;
     model = latest;
     if (other && isUnfinished(other.search)) await loadOther(other.search.id);
     await draw();
-    if (moved) genes.update(await loadGenes());
+    await drawGenes();
   }
 
   async function loadOther(otherId) {
@@ -156,10 +163,10 @@ export async function showSearch(page, id) {
       plots.map((plot) => plot.node),
     ),
     table.node,
-    h(model.search.config.generations > 4 ? "div.stack" : "div.halves", genes.node, family.node),
+    h(config.generations > 4 ? "div.stack" : "div.halves", genes.node, family.node),
     originKey(),
   );
-  await Promise.all([loadGenes().then(genes.update), draw()]);
+  await Promise.all([drawGenes(), draw()]);
   if (report) return;
   const wanted = page.query.get("overlay") ?? state.overlay;
   if (/^\w+$/.test(wanted ?? "")) await overlay(wanted).catch(announce);

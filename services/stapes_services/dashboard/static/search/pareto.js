@@ -3,6 +3,7 @@
 import { Chart, MOUSE, legend } from "stapes/chart.js";
 import { h, swap } from "stapes/dom.js";
 import { FIGURES, figureList, plural, scaled } from "stapes/figures.js";
+import { labelOffsets } from "stapes/search/labels.js";
 import { candidateAddress, card, chooser, empty } from "stapes/widgets.js";
 
 const AXES = [
@@ -15,7 +16,12 @@ const AXES = [
   "ram_bytes",
 ];
 const nameOf = (key) => (key === "val_accuracy" ? "Validation accuracy" : FIGURES[key].name);
-const isMeasured = (row, key) => row.origin[FIGURES[key].source] === "measured";
+
+/** A board with no meter measures latency alone. On axes that have no origin, the board decides. */
+function isMeasured(origin, { x, y }) {
+  const sources = [x, y].map((key) => FIGURES[key].source).filter(Boolean);
+  return (sources.length ? sources : ["latency"]).every((each) => origin[each] === "measured");
+}
 
 /** Those that no other beats on these two axes, joined as stairs. */
 function staircase(rows, x, y) {
@@ -31,7 +37,8 @@ function staircase(rows, x, y) {
   return corners;
 }
 
-function layersOf(model, { x, y, weights }, isOverlay) {
+function layersOf(model, view, isOverlay) {
+  const { x, y, weights } = view;
   const place = (rows) => ({
     x: rows.map((row) => scaled(x, row[x])),
     y: rows.map((row) => scaled(y, row[y])),
@@ -43,7 +50,7 @@ function layersOf(model, { x, y, weights }, isOverlay) {
     // Hollow where modelled, solid where measured.
     data: {
       ...place(rows),
-      fill_alpha: rows.map((r) => Number(isMeasured(r, x) || isMeasured(r, y))),
+      fill_alpha: rows.map((r) => Number(isMeasured(r.origin, view))),
     },
     style: { marker: isOverlay ? "triangle" : "circle", fill_color: style.line_color, ...style },
     open: (i) => (location.hash = candidateAddress(id, rows[i].id)),
@@ -69,7 +76,7 @@ function layersOf(model, { x, y, weights }, isOverlay) {
     style: {
       line_color: tone,
       line_alpha: 0.6,
-      line_dash: origin.latency === "measured" ? [] : [4, 3],
+      line_dash: isMeasured(origin, view) ? [] : [4, 3],
     },
   }));
   const crowded = model.scored.length > 2000;
@@ -97,8 +104,6 @@ function layersOf(model, { x, y, weights }, isOverlay) {
     }),
   ];
   if (isOverlay) return layers;
-  const across = model.scored.map((row) => row[x]).sort((a, b) => a - b);
-  const middle = Math.sqrt(across[0] * across.at(-1));
   const leaders = having((row) => weights && row.rank === 1);
   return [
     ...layers,
@@ -114,13 +119,11 @@ function layersOf(model, { x, y, weights }, isOverlay) {
       data: {
         ...place(picks),
         text: picks.map((row) => row.picks.join(", ")),
-        // Towards the middle, so that the edge cuts none off.
-        text_align: picks.map((row) => (row[x] > middle ? "right" : "left")),
-        x_offset: picks.map((row) => (row[x] > middle ? 8 : -8)),
-        y_offset: picks.map((_, i) => ((picks.length - i) % 2 ? -19 : 19)),
+        ...labelOffsets(picks, model.scored, view),
       },
       style: {
         text_color: "text",
+        text_align: "center",
         text_baseline: "middle",
         text_font_style: "bold",
         background_fill_color: "card",
@@ -167,7 +170,7 @@ export function paretoCard(state, signal) {
         empty("Nothing is measured yet", "Each candidate appears here once a board has run it."),
     );
     if (chart.node.hidden) return null;
-    const anyMeasured = models.some((each) => each.origins.some((o) => o.latency === "measured"));
+    const anyMeasured = models.some((each) => each.origins.some((o) => isMeasured(o, state)));
     swap(
       key,
       legend([
@@ -180,12 +183,19 @@ export function paretoCard(state, signal) {
         other && ["triangle", `Search ${other.search.id}`],
       ]),
     );
+    // What the points span: the chart, less its axes and its padding.
+    const { clientWidth, clientHeight } = chart.node;
+    const view = {
+      ...state,
+      widthPx: 0.89 * (clientWidth - 60),
+      heightPx: 0.8 * (clientHeight - 45),
+    };
     return chart.draw({
       summary: `${nameOf(state.y)} against ${nameOf(state.x)} of ${plural(model.scored.length, "candidate")}. The table of candidates has the same figures.`,
       x: axis(state.x, models),
       y: axis(state.y, models),
       zoom: true,
-      layers: [...(other ? layersOf(other, state, true) : []), ...layersOf(model, state, false)],
+      layers: [...(other ? layersOf(other, view, true) : []), ...layersOf(model, view, false)],
     });
   }
   const note = MOUSE

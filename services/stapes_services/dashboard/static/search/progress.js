@@ -19,7 +19,8 @@ export function stageInWords({ progress, config }) {
     refitting: "Training the pick on every clip",
   };
   if (!progress.generation) return "Starting";
-  return others[progress.phase] ?? `Generation ${progress.generation} of ${config.generations}`;
+  const most = `${config.time_budget_s ? "at most " : ""}${config.generations}`;
+  return others[progress.phase] ?? `Generation ${progress.generation} of ${most}`;
 }
 
 const roughly = (seconds) =>
@@ -48,7 +49,8 @@ function stages({ progress, config }, left) {
   const reached = STAGES.findIndex(([phase]) => phase === progress.phase);
   return STAGES.slice(0, config.refit ? 4 : 3).map(([, name, key], i) => {
     const value = i === reached ? progress.done / (progress.total || 1) : Number(i < reached);
-    const done = i === reached && `${count(progress.done)} of ${count(progress.total)}`;
+    const unit = i ? "" : " candidates";
+    const done = i === reached && `${count(progress.done)} of ${count(progress.total)}${unit}`;
     const words = [i < reached ? "done" : done, left?.[key] > 0 && roughly(left[key])];
     return h(
       "div",
@@ -73,11 +75,7 @@ export function progressCard({ search, time_left: left }) {
     ),
     h("div.stages", stages(search, byStage)),
     guessed &&
-      h(
-        "p.note",
-        `A finalist trains ${count(Math.round(left.training_ratio))} times as long as a candidate. ` +
-          "Until one has been timed, the stages after the generations are a rough guess.",
-      ),
+      h("p.note", "Finalists train for longer. Until one has been timed, their time is a guess."),
     waiting && warning("Waiting for ", prose(waiting)),
     search.error && failure(search.error),
     !isUnfinished(search) &&
@@ -85,11 +83,17 @@ export function progressCard({ search, time_left: left }) {
   );
 }
 
+const COUNTED = {
+  screened: (value) => `${count(value)} screened out untrained`,
+  duplicate: (value) => plural(value, "duplicate"),
+  finalists: (value) => plural(value, "finalist"),
+};
+
 export function counts({ counts: all, created_at: start, finished_at: end, progress }) {
   const shown = Object.entries(all).filter(([name, value]) => value || name === "measured");
   return [
     plural(progress.generation, "generation"),
-    ...shown.map(([name, value]) => `${count(value)} ${name.replaceAll("_", " ")}`),
+    ...shown.map(([name, value]) => COUNTED[name]?.(value) ?? `${count(value)} ${name}`),
     end && `ended after ${duration((new Date(end) - new Date(start)) / 1000)}`,
   ];
 }

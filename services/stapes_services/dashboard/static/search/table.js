@@ -4,10 +4,15 @@ import { request, save } from "stapes/api.js";
 import { h, swap } from "stapes/dom.js";
 import { FIGURES, count, figure, originInWords, sentence } from "stapes/figures.js";
 import { filterBar, selection } from "stapes/search/filters.js";
-import { action, badge, candidateLink, card, empty, scroller } from "stapes/widgets.js";
+import { action, badge, candidateLink, card, empty, prose, scroller } from "stapes/widgets.js";
 
 const PAGE_ROWS = 12;
 const SHOWN = ["fitness", "val_accuracy", "latency_ms", "energy_mj", "flash_bytes", "ram_bytes"];
+const DESIGN_KEY =
+  "`8k/256/288/16 peak` is the front end: sample rate, FFT size, hop, bands and normalisation. " +
+  "`conv24k3s2` is a convolution with 24 channels, kernel 3 and stride 2, and `sep` a separable " +
+  "one. `+` marks a residual block, `/max` its pool and `2d-` one over time and bands. " +
+  "Last come the summary over time and any hidden `dense` layer.";
 const COLUMNS = [
   { key: "rank", name: "Rank" },
   { key: "id", name: "Candidate", text: true },
@@ -15,6 +20,9 @@ const COLUMNS = [
   ...SHOWN.map((key) => ({ key, ...FIGURES[key] })),
   { key: "description", name: "Design", text: true },
 ];
+
+const designKey = () =>
+  h("details.note", h("summary", "How to read a design"), h("p", prose(DESIGN_KEY)));
 
 function rankCell({ rank, own_rank: own }) {
   const rise = own - rank;
@@ -28,7 +36,8 @@ function rankCell({ rank, own_rank: own }) {
 function tags(row) {
   if (row.state !== "measured") return h("span", { title: row.failure }, badge(row.state));
   if (row.picks.length) return row.picks.map((name) => h("span.tag.strong", name));
-  return [row.finalist && h("span.tag", "finalist"), row.on_front && h("span.tag", "front")];
+  const stage = row.is_refit ? "refit" : row.finalist && "finalist";
+  return [stage && h("span.tag", stage), row.on_front && h("span.tag", "front")];
 }
 
 const line = (searchId, row) =>
@@ -58,7 +67,7 @@ async function saveCsv(searchId, rows, weights) {
   save(new Blob([whole], { type: "text/csv" }), `stapes-${searchId}.csv`);
 }
 
-export function tableCard(state, sliders) {
+export function tableCard(state, config, sliders) {
   let model, rows;
   const [body, pager] = [scroller("Table of candidates"), h("div.pager")];
   const filters = filterBar(state, () => update(model));
@@ -116,9 +125,10 @@ export function tableCard(state, sliders) {
   }
 
   const csv = action("Download CSV", () => saveCsv(model.search.id, rows, state.weights));
+  const key = config.preset !== "paper" && designKey();
   const note = "Move the weights to rank them anew. The search keeps its own.";
   return {
-    node: card("Candidates", { note, tools: csv }, sliders, filters.node, body, pager),
+    node: card("Candidates", { note, tools: csv }, sliders, filters.node, body, pager, key),
     update,
   };
 }
