@@ -1,6 +1,7 @@
 """A candidate's layers, and what each is expected to cost."""
 
 from contextlib import suppress
+from math import prod
 
 from pydantic import Field
 
@@ -42,7 +43,7 @@ def anatomy(genome: Genome, label_count: int, build: Build, fits: bool) -> list[
         0: ModelledCost(
             cycles=front_end.cycles,
             flash_bytes=front_end.flash_bytes,
-            ram_bytes=front_end.ram_bytes + layers[0].activation_count,  # with the features
+            ram_bytes=front_end.ram_bytes + prod(layers[0].shape),  # with the features
         )
     }
     if fits and build.engine == "compiled":
