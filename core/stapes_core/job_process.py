@@ -95,7 +95,8 @@ class JobProcess:
     @property
     def cpu_s(self) -> float:
         try:
-            return sum(psutil.Process(self._child.pid).cpu_times()[:4])
+            root = psutil.Process(self._child.pid)  # a flasher or a compiler may do its work
+            return sum(sum(each.cpu_times()[:4]) for each in (root, *root.children(recursive=True)))
         except psutil.NoSuchProcess:
             return 0
 

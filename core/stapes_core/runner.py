@@ -19,7 +19,7 @@ from stapes_core.job_process import JobProcess, MachineError
 from stapes_core.jobs import Failure, Outcome, Role, Trained
 from stapes_core.settings import Settings
 
-RENEW_EVERY_S = 2.0
+RENEW_EVERY_S = 5.0
 CLAIM_WAIT_S = 1.0
 RETRY_AFTER_S = 1.0
 STOP_CHECK_S = 0.1

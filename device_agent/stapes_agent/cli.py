@@ -14,10 +14,9 @@ from stapes_core import logs
 from stapes_core.chip import NRF52840
 from stapes_core.errors import StapesError
 from stapes_core.program import run_program
-from stapes_core.settings import Settings
+from stapes_core.settings import DEFAULT_URL, Settings
 
 MOST_BOARDS = 256
-DEFAULT_URL = "http://127.0.0.1:8000"
 _ONLY_METER = "the only one"
 _COMMAND_OPTIONS = {"json": ("doctor", "calibrate"), "overwrite": ("doctor",), "yes": ("recover",)}
 _COMMANDS = """commands:

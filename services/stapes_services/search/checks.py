@@ -51,7 +51,7 @@ def _flaw_in_training(job: TrainJob, trained: Trained, blobs: BlobStore) -> str 
         return None
     try:
         labels = np.lib.format.open_memmap(blobs.path(trained.verdicts), "r")
-    except (ValueError, OverflowError):
+    except Exception:  # NumPy parses the header as Python, which can fail in many ways
         return "its verdicts are not a .npy file"
     fits = labels.dtype == np.int16 and labels.shape == (job.validation.clips,)
     if not (fits and 0 <= labels.min() <= labels.max() < job.label_count):
