@@ -27,6 +27,7 @@ MOST_EXCUSED_ATTEMPTS = 6
 """For a job whose machine died or fails other jobs too. The job may yet be the cause."""
 SUSPECT_AFTER = 2
 LOOK_AHEAD_JOBS = 32
+FAVOURED_FROM_JOBS, FAVOURED_SHARES = 8, 3
 
 _IS_SUSPECT = JobRow.lost_attempts + JobRow.excused_attempts >= SUSPECT_AFTER
 
@@ -46,14 +47,28 @@ def queues(session: Session, search_ids: Collection[str]) -> Queues:
 
 
 def in_turn(session: Session, request: Claim, search_ids: Collection[str]) -> list[str]:
-    """The searches with a job for this claimant; first the one that has the fewest running."""
-    theirs = JobRow.search_id == SearchRow.id, JobRow.role == request.role
-    running = select(func.count()).where(JobRow.state == "leased", *theirs).scalar_subquery()
-    waiting = select(JobRow.id).where(JobRow.state == "queued", *theirs).exists()
-    query = select(SearchRow).where(SearchRow.id.in_(search_ids), waiting)
+    """The searches with a job for this claimant; first the one that has the fewest running.
+
+    With equal shares, equal searches reach their barriers together and leave a large farm idle. So
+    there the one nearest to its barrier gets a larger share, and the others fill its gap.
+    """
+    open_jobs, running, waiting = Counter[str](), Counter[str](), []
+    for (search_id, role), queue in queues(session, search_ids).items():
+        open_jobs[search_id] += queue.queued + queue.leased
+        if role == request.role:
+            running[search_id] = queue.leased
+            waiting += [search_id] if queue.queued else []
     # Ties go to the one served longest ago, so that searches take turns even on one worker.
-    query = query.order_by(running, SearchRow.served_at.nulls_first(), SearchRow.created_at)
-    return [row.id for row in session.scalars(query) if _takes(request, row)]
+    query = select(SearchRow).order_by(SearchRow.served_at.nulls_first(), SearchRow.created_at)
+    found = session.scalars(query.where(SearchRow.id.in_(waiting))) if waiting else ()
+    rows = [row for row in found if _takes(request, row)]
+    nearest = min(rows, key=lambda row: open_jobs[row.id] / row.config["population"], default=None)
+
+    def load(row: SearchRow) -> float:
+        is_favoured = row is nearest and running[row.id] >= FAVOURED_FROM_JOBS
+        return running[row.id] / (FAVOURED_SHARES if is_favoured else 1)
+
+    return [row.id for row in sorted(rows, key=load)]
 
 
 def claim(

@@ -13,6 +13,16 @@ def test_searches_share_the_workers(controller):
     assert [pretend.claim(controller).job.seed[0] for _ in range(4)] == [1, 2, 1, 2]
 
 
+def test_on_a_large_farm_the_search_nearest_its_barrier_gets_three_shares(controller):
+    options = {"population": 30, "strategy": "random"}
+    pretend.start(controller, seed=1, **options)
+    pretend.work(controller, most_jobs=2)
+    pretend.start(controller, seed=2, **options)
+    served = [pretend.claim(controller).job.seed[0] for _ in range(36)]
+    assert served[:12].count(1) in (5, 6)
+    assert served.count(1) in (26, 27)
+
+
 def test_searches_take_turns_on_one_worker_and_a_late_one_catches_up(controller):
     pretend.start(controller, seed=1), pretend.start(controller, seed=2)
     served = []
