@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from sqlalchemy import select
 
@@ -17,6 +18,7 @@ from stapes_services.dispatch import Dispatcher
 from stapes_services.ownership import ownership_in
 from stapes_services.search import loop
 from stapes_services.search.records import Records
+from stapes_services.step_processes import StepProcesses
 from stapes_services.store.database import OUTAGES, Database
 from stapes_services.store.tables import UNFINISHED, JobRow, SearchRow
 
@@ -26,6 +28,7 @@ STEP_GRACE_S = 5.0
 
 # Python's 5 ms would be added to each of a request's many waits while another thread is breeding.
 SWITCH_THREADS_AFTER_S = 0.001
+GC_THRESHOLDS = (10_000, 20, 100)  # with Python's own, one large reply sets off a long collection
 
 log = logging.getLogger(__name__)
 
@@ -48,11 +51,15 @@ class Driver:
         self._thread = threading.Thread(target=self._drive, name="driver", daemon=True)
         self._steppers: dict[str, threading.Thread] = {}
         self._last_contact_s = time.time()
+        self._processes: StepProcesses | None = None
 
     def start(self) -> None:
         sys.setswitchinterval(min(sys.getswitchinterval(), SWITCH_THREADS_AFTER_S))
         if self._adopt_all:
             gc.freeze()  # or each full collection walks every module, and stalls all requests
+            gc.set_threshold(*GC_THRESHOLDS)
+            if self._database.is_postgres:  # a farm; on one machine they would only cost memory
+                self._processes = StepProcesses(self._database, self._blobs)
         self._thread.start()
 
     def stop(self) -> None:
@@ -64,6 +71,8 @@ class Driver:
         deadline = time.monotonic() + STEP_GRACE_S
         for stepper in self._steppers.values():
             stepper.join(max(deadline - time.monotonic(), 0))
+        if self._processes:
+            self._processes.close()
         self.ownership.close()
 
     def wake(self) -> None:
@@ -168,10 +177,12 @@ class Driver:
             self._steppers[search_id].start()
 
     def _step(self, search_id: str) -> None:
+        here = partial(loop.advance, self._database, self._blobs)
+        advance = self._processes.advance if self._processes else here
         try:
-            while not self._stopping and loop.advance(self._database, self._blobs, search_id):
+            while not self._stopping and advance(search_id):
                 self.dispatcher.waiting.announce()
-        except OUTAGES:
+        except (*OUTAGES, ConnectionError):
             raise
         except Exception as error:  # it would only happen again
             with suppress(NotFoundError), self._database.writing() as session:

@@ -19,7 +19,7 @@ from stapes_services.search.records import Records
 from stapes_services.search.summary import Summary
 from stapes_services.store.tables import UNFINISHED, CandidateRow, JobRow
 
-MOST_CACHED_FRONTS = 32
+MOST_CACHED_FRONTS = 16
 
 
 def dataset_view(dataset: Dataset) -> DatasetView:
