@@ -1,4 +1,4 @@
-"""Takes searches' steps in other processes, so that breeding does not share a core with requests."""
+"""Takes searches' steps in other processes, so that breeding does not hold up requests."""
 
 import multiprocessing
 import os
