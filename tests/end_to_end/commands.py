@@ -1,6 +1,7 @@
 """Runs the installed commands as a user does."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -30,6 +31,8 @@ def document(*arguments):
 
 @contextmanager
 def started(program, *arguments):
+    # A background job's children would ignore Ctrl-C; a handler here gives them the default.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with psutil.Popen(
         command_line(program, *arguments), start_new_session=True, **pipes

@@ -22,7 +22,7 @@ def test_a_search_gives_measured_picks_that_have_learnt(finished):
     assert (finished["state"], finished["engine"]) == ("done", "compiled")
     counts = finished["counts"]
     assert (counts["trained"], counts["measured"], counts["failed"]) == (18, 18, 0)
-    assert counts["proposed"] == 18 + counts["duplicate"] + counts["rejected"]
+    assert counts["proposed"] == 18 + counts["screened"] + counts["duplicate"] + counts["rejected"]
     assert set(finished["picks"]) == {"recommended", "fittest", "accurate", "fastest"}
     picked = {pick["id"] for pick in finished["picks"].values()}
     for candidate in [*finished["front"], *finished["picks"].values()]:
@@ -99,7 +99,7 @@ def test_inspect_says_what_it_found(recordings):
         ("search NOWHERE", "NOWHERE"),
         ("search ONE_LABEL", "label"),
         ("search DATA --population 1", "population"),
-        ("search DATA --strategy best", "strategy"),
+        ("search DATA --strategy best", "Known here: default, fitness"),
         ("search DATA --max-flash-kb 2", "smallest network"),
         ("search DATA --config NOWHERE", "config file"),
         ("show nope", "no search"),

@@ -36,7 +36,8 @@ def test_a_search_over_rest_with_a_separate_agent(finished, recordings, tmp_path
         assert (result["front"], result["picks"]) == (finished["front"], finished["picks"])
         assert http.get(f"{path}/front").json() == result["front"]
         everyone = http.get(f"{path}/candidates").json()
-        assert len(everyone) == result["counts"]["proposed"] + result["counts"]["finalists"]
+        counts = result["counts"]
+        assert len(everyone) == counts["proposed"] - counts["screened"] + counts["finalists"]
         assert http.get(f"{path}/candidates?offset=3&limit=2").json() == everyone[3:5]
         kinds = [event["kind"] for event in http.get(f"{path}/events").json()]
         assert (kinds[0], kinds.count("generation"), kinds[-1]) == ("created", 3, "done")

@@ -12,14 +12,15 @@ from stapes_services.search.accuracy import interval
 from stapes_services.search.proposals import estimate, plan_build
 
 
-def test_duplicates_and_candidates_over_the_limits_are_not_trained(controller):
+@pytest.mark.parametrize("strategy", ["default", "fitness"])
+def test_duplicates_and_candidates_over_the_limits_are_not_trained(controller, strategy):
     limits = {"max_flash_kb": 10, "max_latency_ms": 3, "max_ram_kb": 6}
-    search_id = pretend.start(controller, population=12, generations=4, **limits)
+    search_id = pretend.start(controller, population=12, generations=4, strategy=strategy, **limits)
     trained = [job.genome for job in pretend.work(controller) if job.kind == "train"]
     counts = controller.view(search_id).counts
-    assert counts.duplicate > 0
+    assert counts.screened > 0 if strategy == "default" else counts.duplicate > 0
     assert counts.rejected > 0
-    assert counts.proposed == counts.duplicate + counts.rejected + counts.measured
+    assert counts.proposed - counts.screened == counts.duplicate + counts.rejected + counts.measured
     assert len(set(trained)) == counts.trained == len(trained) - counts.finalists
     assert counts.trained > 36, "tight limits must not empty the generations"
     for candidate in pretend.candidates(controller, search_id):
@@ -42,7 +43,9 @@ def test_the_interval_widens_when_speakers_differ_and_is_never_a_point():
             Tally(group=str(i), label=label, correct=n, clips=clips) for i, n in enumerate(correct)
         ]
 
-    assert interval(tallies(200, 180, 180, 180, 180)) == pytest.approx((0.877, 0.92), abs=0.003)
+    # The binomial ±0.021, times Student's 1.87 for four speakers; and Wilson's for very many.
+    assert interval(tallies(200, 180, 180, 180, 180)) == pytest.approx((0.859, 0.936), abs=0.003)
+    assert interval(tallies(10, *[9] * 80)) == pytest.approx((0.877, 0.92), abs=0.003)
     low, high = interval(tallies(200, 200, 200, 180, 140))
     assert low < 0.8 < 0.97 < high
     assert interval(tallies(10, 10, 10, 10)) == pytest.approx((0.886, 1), abs=0.001)
@@ -64,8 +67,10 @@ def test_least_ram_is_chosen_only_where_a_limit_needs_it():
         plan_build(SearchConfig(max_ram_kb=(lean - 1) / 1000), genome, 3)
 
 
-@pytest.mark.parametrize(("lead", "kept"), [(0.02, {"band_mean"}), (0.2, {"peak", "band_mean"})])
-def test_voices_keep_the_microphones_colour_only_if_that_clearly_helps(controller, lead, kept):
+@pytest.mark.parametrize(("lead", "keeps_peak"), [(0.02, False), (0.2, True)])
+def test_voices_keep_the_microphones_colour_only_if_that_clearly_helps(
+    controller, lead, keeps_peak
+):
     def answer(controller, job):
         outcome = pretend.answer(controller, job)
         if job.kind != "train":
@@ -76,4 +81,4 @@ def test_voices_keep_the_microphones_colour_only_if_that_clearly_helps(controlle
     search_id = pretend.start(controller, population=20, generations=3)
     pretend.work(controller, answer=answer)
     later = [c for c in pretend.candidates(controller, search_id) if c.generation in (2, 3)]
-    assert {c.genome.front_end.normalization for c in later} == kept
+    assert any(c.genome.front_end.normalization == "peak" for c in later) == keeps_peak

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from stapes_core.strategies.surrogate import Surrogate
 
 CLEAR_LEAD = 0.03
+PLAIN_LEAD = 0.15  # needs no surrogate, which is slow to believe a few clips
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,11 @@ def _band_mean_will_do(search: Records, genomes: dict[int, Genome]) -> bool:
     first = search.points(CandidateRow.generation == 1, CandidateRow.id != SMALLEST_ID)
     tried = {genomes[point.id].front_end.normalization for point in first}
     if search.dataset.grouped_by != "speaker" or tried != {"peak", "band_mean"}:
+        return False
+    own: dict[str, list[float]] = {name: [] for name in tried}
+    for point in first:
+        own[genomes[point.id].front_end.normalization].append(point.accuracy)
+    if median(own["peak"]) - median(own["band_mean"]) > PLAIN_LEAD:
         return False
     # The networks differ far more than the front ends, so each is compared with its own twin.
     surrogate, designs = _surrogate(search, first, genomes), [genomes[p.id] for p in first]
