@@ -5,6 +5,7 @@ import pytest
 
 from stapes_agent.profile import profile
 from stapes_firmware.graph import ModelError
+from stapes_firmware.tflite_file.tables import Tables
 from tflm.setups import TFLM, needs_library
 
 pytestmark = [needs_library, pytest.mark.filterwarnings("ignore")]
@@ -59,5 +60,7 @@ def test_both_engines_give_the_hosts_output(layers, ends, batch_size, first):
 def test_what_the_interpreter_gets_wrong_with_an_open_batch_is_refused(layers):
     tflite = convert(layers, batch_size=None)
     assert profile(tflite).cycles > 0
+    if layers is dense_over_time and "GATHER" not in {op.name for op in Tables(tflite).operators()}:
+        pytest.skip("this Keras leaves no arithmetic on shapes in a dense layer")
     with pytest.raises(ModelError, match="batch size of 1"):
         profile(tflite, TFLM)

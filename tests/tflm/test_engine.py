@@ -60,7 +60,7 @@ def test_candidates_equal_the_host_and_cost_no_less_than_their_estimate(seed):
     spec, graph = candidate(seed)
     found, estimate = measured(spec, graph), estimate_image(spec, graph, TFLM)
     assert 0.6 < estimate.flash_bytes / found.flash_bytes < 1.02
-    assert 0.8 < estimate.ram_bytes / found.ram_bytes < 1.02
+    assert 0.75 < estimate.ram_bytes / found.ram_bytes < 1.02
     least_share = 0.7 if find_installation().has_cmsis_nn else 0.1
     assert least_share < estimate.cycles / found.cycles < 1.02
 

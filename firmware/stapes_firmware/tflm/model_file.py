@@ -96,6 +96,8 @@ class ModelFile:
         if unknown := [kind for kind in self.kinds if kind not in KERNELS]:
             raise ModelError(f"the tflm engine can't run {', '.join(unknown)}: {_FIX_THE_BATCH}")
         for operator in self._operators:
+            if operator.name == "GATHER" and tables.type_of(operator.inputs[0]) == "int32":
+                raise ModelError(f"the tflm engine can't run GATHER on a shape: {_FIX_THE_BATCH}")
             # The interpreter never resizes a tensor, so it would give a wrong result.
             if operator.name == "SPACE_TO_BATCH_ND":
                 batches = tables.integers(operator.inputs[1]).prod()
