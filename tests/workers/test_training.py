@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from stapes_core.errors import FailureKind, JobError
+from stapes_core.front_end import FrontEnd
+from stapes_core.genome import Block, Genome
 from stapes_core.layers import unfold
 from stapes_core.recipe import FINAL_TRAINING, Recipe
 from stapes_firmware.compiler import HostNetwork
@@ -61,3 +63,13 @@ def test_divergence_is_a_failure_and_not_a_number():
     with pytest.raises(JobError) as caught:
         trained(random_genome(1), steps=30, learning_rate=1e30)
     assert caught.value.kind == FailureKind.DIVERGED
+
+
+def test_a_strided_skip_from_a_long_input_trains():
+    """As a convolution, it corrupts TensorFlow's heap."""
+    spec = FrontEnd(
+        sample_rate_hz=16_000, clip_samples=80_000, fft_size=512, hop_samples=560, mel_bands=40
+    )
+    block = Block(kind="conv", channels=4, kernel=5, stride=2, residual=True)
+    curve = trained(Genome(front_end=spec, planar=(block,), temporal=(block,)), steps=40).curve
+    assert curve[-1].loss < curve[0].loss

@@ -117,7 +117,9 @@ def _apply(layer: Layer, inputs: list[Array], kernel: Array) -> Array:
             if x.shape[1] == 1:  # TensorFlow wants both strides equal
                 stride = (stride[1], stride[1])
             return ops.depthwise_conv(x, _swap(kernel, 0), stride, "same", "channels_last")
-        case _ if window == stride == (1, 1):
+        case _ if window == (1, 1):
+            # Not as a convolution: with a stride, TensorFlow's can write past its buffers.
+            x = x if stride == (1, 1) else x[:, :: stride[0], :: stride[1]]
             channels = x.shape[-1]
             rows = ops.matmul(ops.reshape(x, (-1, channels)), ops.reshape(kernel, (channels, -1)))
             return ops.reshape(rows, (-1, *x.shape[1:3], layer.shape[2]))
