@@ -101,7 +101,8 @@ def test_one_agent_lends_two_boards_and_outlasts_the_loss_of_one(rig, tmp_path):
         assert {each.origin.energy for each in measured()} == {"measured"}
         lost.unplug()  # if no job has done it
         assert "unplugged" in wait_for(lambda: members()[names[0]]["reason"])
-        assert members()[names[1]]["wear"]["most_erases"] == kept.erases.max() == 1
+        # Whether a page is erased twice depends on which job the lost board took first.
+        assert members()[names[1]]["wear"]["most_erases"] == kept.erases.max() > 0
         assert members()[names[1]]["benches"]["compiled"]["board"] == "nRF52840 with PPK2 at 3 V"
 
         lost.spoil = bytes
