@@ -112,7 +112,10 @@ def _complete_own_split(clips: Sequence[Clip], kind: GroupKind, seed: int) -> Sp
                 del parts[name]
                 split.reason += f" {_in_turn(everyone, kind)}"
                 break
-        carved = kind != "clip" and _deal(train, {name: _fifth(groups)}, _speaker_of, seed)
+        # A test of the very voices that train is not served by keeping some of them from training.
+        same_voices = {clip.speaker for clip in train} == {c.speaker for c in parts["test"]}
+        by_group = kind != "clip" and not same_voices
+        carved = by_group and _deal(train, {name: _fifth(groups)}, _speaker_of, seed)
         split.reason += f" The {name} part is taken from train by {kind if carved else 'clip'}."
         if not carved and kind != "clip":
             split.caveats.append(f"The {name} part has the same {kind}s as training.")

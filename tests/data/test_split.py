@@ -131,6 +131,14 @@ def test_a_leak_in_an_own_split_is_reported():
     assert "leaks" in split.caveats[0]
 
 
+def test_an_own_test_of_the_training_voices_keeps_them_all_in_training():
+    clips = crossed(range(6), "train", range(5)) + crossed(range(6), "test", [9])
+    split = split_clips(clips, "speaker", 0)
+    assert_sound(split, clips)
+    assert len(speakers_of(split)["train"]) == 6
+    assert "same speakers as training" in split.caveats[1]
+
+
 def test_a_copy_in_training_gives_way_to_the_test_clip():
     copies = [clip("a", "ann", 1, "train", "x"), clip("a", "ann", 2, "test", "x")]
     result = deduplicate(copies)
