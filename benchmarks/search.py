@@ -13,6 +13,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 SAMPLE_EVERY_S = 0.5
@@ -28,14 +29,15 @@ def tree_memory_bytes(root: psutil.Process) -> int:
     return total
 
 
-def run(arguments: list[str], scratch: Path) -> None:
+def run(arguments: list[str], scratch: Path) -> float:
+    """Gives the seconds that it took."""
     places = {"STAPES_HOME": str(scratch / "home"), "XDG_CACHE_HOME": str(scratch / "cache")}
     command = [sys.executable, "-P", "-m", "stapes", *arguments, "--json"]
-    started, peak_bytes = time.perf_counter(), 0
+    started, samples_bytes = time.perf_counter(), []
     with (scratch / "result.json").open("w") as output:
         search = psutil.Popen(command, stdout=output, env=os.environ | places)
         while search.poll() is None:
-            peak_bytes = max(peak_bytes, tree_memory_bytes(search))
+            samples_bytes.append(tree_memory_bytes(search))
             time.sleep(SAMPLE_EVERY_S)
     wall_s = time.perf_counter() - started
     if search.returncode:
@@ -44,7 +46,9 @@ def run(arguments: list[str], scratch: Path) -> None:
     show = [sys.executable, "-P", "-m", "stapes", "show", search_id]
     subprocess.run(show, env=os.environ | places, check=True)
     print(f"\n{wall_s:.0f} s ({wall_s / 60:.1f} min) on {os.cpu_count()} cores")
-    print(f"Peak memory of all processes: {peak_bytes / 1e9:.2f} GB")
+    peaks = (f"{quarter.max() / 1e9:.2f}" for quarter in np.array_split(samples_bytes, 4))
+    print(f"Peak memory of all processes, in each quarter of the run: {', '.join(peaks)} GB")
+    return wall_s
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ class Arrival:
 
 
 def run_for(
-    seconds: float, data: Path, home: Path, **options: Any
+    seconds: float, data: Path, home: Path, most_candidates: float = inf, **options: Any
 ) -> tuple[Dataset, list[Arrival]]:
     """`home` should be empty, so that no features are cached."""
     with farm.host(Settings.load(home)) as hosted:
@@ -37,7 +38,13 @@ def run_for(
         request = NewSearch(dataset=client.add_dataset(dataset, blobs).id, **options)
         search, deadline = client.start_search(request), time.monotonic() + seconds
         hosted.start_pool()
-        while time.monotonic() < deadline:
+
+        def has_enough() -> bool:
+            return (
+                most_candidates < inf and client.search(search.id).progress.done >= most_candidates
+            )
+
+        while time.monotonic() < deadline and not has_enough():
             watch(hosted.pool, 0.2)
         if not client.search(search.id).ended:
             client.cancel(search.id)
