@@ -14,12 +14,14 @@ from zipfile import ZipFile
 import httpx
 
 from stapes_core.blobs import CHUNK_BYTES, BlobStore
+from stapes_core.crossval import CrossvalView, NewCrossval
 from stapes_core.dataset import Dataset
 from stapes_core.errors import AccessError, ConflictError, NotFoundError, StapesError
 from stapes_core.farm import Claim, Completion, Holder, Lease
 from stapes_core.jobs import Outcome
 from stapes_core.message import Digest, Message
 from stapes_core.tokens import Caller, IssuedToken, NewToken, TokenRole, TokenView, clean_token
+from stapes_core.trials import NewTrial, TrialView
 from stapes_core.views import CandidateView, DatasetView, NewSearch, SearchView
 
 LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
@@ -101,15 +103,9 @@ class Client:
         self._call("DELETE", f"/datasets/{dataset_id}")
 
     def start_search(self, search: NewSearch) -> SearchView:
-        """Asks again if the answer is lost. Its key keeps that from starting a second search."""
-        headers, delays_s = {"Idempotency-Key": secrets.token_hex(16)}, list(RETRY_DELAYS_S)
-        while True:
-            try:
-                return SearchView(**self._call("POST", "/searches", search, headers=headers).json())
-            except UnreachableError as error:
-                if isinstance(error, DiskFullError) or not delays_s:
-                    raise
-                time.sleep(delays_s.pop(0))
+        """Its key keeps a repeat from starting a second search."""
+        headers = {"Idempotency-Key": secrets.token_hex(16)}
+        return SearchView(**self._post_until_answered("/searches", search, headers=headers))
 
     def searches(self) -> list[SearchView]:
         return [SearchView(**row) for row in self._pages("/searches")]
@@ -140,6 +136,30 @@ class Client:
     def report(self, search_id: str, clips: bool) -> bytes:
         path = f"/dashboard{_search_path(search_id)}/report"
         return self._call("GET", path, params={"clips": clips}).content
+
+    def start_crossval(self, crossval: NewCrossval) -> CrossvalView:
+        return CrossvalView(**self._post_until_answered("/crossvals", crossval))
+
+    def crossvals(self) -> list[CrossvalView]:
+        return [CrossvalView(**row) for row in self._pages("/crossvals")]
+
+    def crossval(self, crossval_id: str) -> CrossvalView:
+        return CrossvalView(**self._call("GET", _crossval_path(crossval_id)).json())
+
+    def cancel_crossval(self, crossval_id: str) -> CrossvalView:
+        return CrossvalView(**self._call("POST", f"{_crossval_path(crossval_id)}/cancel").json())
+
+    def resume_crossval(self, crossval_id: str) -> CrossvalView:
+        return CrossvalView(**self._call("POST", f"{_crossval_path(crossval_id)}/resume").json())
+
+    def delete_crossval(self, crossval_id: str) -> None:
+        self._call("DELETE", _crossval_path(crossval_id))
+
+    def start_trial(self, trial: NewTrial) -> TrialView:
+        return TrialView(**self._post_until_answered("/trials", trial))
+
+    def trial(self, trial_id: str) -> TrialView:
+        return TrialView(**self._call("GET", _path("trials", "trial", trial_id)).json())
 
     def claim(self, claim: Claim) -> Lease | None:
         """Another version may train or measure otherwise, and its figures would not compare."""
@@ -185,6 +205,17 @@ class Client:
             except NotFoundError:  # to a runner, that would say that its job is gone
                 raise StapesError(f"The controller's `artifacts/` lacks {digest}.") from None
 
+    def _post_until_answered(self, path: str, body: Message, **options: Any) -> Any:
+        """For a request that can be repeated with no harm."""
+        delays_s = list(RETRY_DELAYS_S)
+        while True:
+            try:
+                return self._call("POST", path, body, **options).json()
+            except UnreachableError as error:
+                if isinstance(error, DiskFullError) or not delays_s:
+                    raise
+                time.sleep(delays_s.pop(0))
+
     def _pages(self, path: str) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = []
         while True:
@@ -228,6 +259,14 @@ class Client:
 
 
 def _search_path(search_id: str) -> str:
-    if not search_id.isalnum():
-        raise NotFoundError(f"There is no search {search_id!r}.")
-    return f"/searches/{quote(search_id)}"
+    return _path("searches", "search", search_id)
+
+
+def _crossval_path(crossval_id: str) -> str:
+    return _path("crossvals", "cross-validation", crossval_id)
+
+
+def _path(collection: str, kind: str, its_id: str) -> str:
+    if not its_id.isalnum():
+        raise NotFoundError(f"There is no {kind} {its_id!r}.")
+    return f"/{collection}/{quote(its_id)}"

@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, TypeAdapter
 
+from stapes_core.baselines import Baseline
 from stapes_core.build import Build
 from stapes_core.dataset import Part
 from stapes_core.errors import FailureKind
@@ -29,7 +30,13 @@ class CurvePoint(Message):
     loss: float = Field(description="On the training batches since the point before")
 
 
-class Trained(Message):
+class _Outcome(Message):
+    def blobs(self) -> list[Digest]:
+        """The files that it made."""
+        return []
+
+
+class Trained(_Outcome):
     kind: Literal["trained"] = "trained"
     model: Digest = Field(description="The int8 `.tflite`")
     val_accuracy: Fraction = Field(description="Of the int8 model")
@@ -44,7 +51,7 @@ class Trained(Message):
         return list(filter(None, (self.model, self.probe.clips, self.verdicts)))
 
 
-class Measured(Message):
+class Measured(_Outcome):
     kind: Literal["measured"] = "measured"
     measurement: Measurement
 
@@ -61,13 +68,33 @@ class Tally(Message):
 Tallies = Annotated[list[Tally], Field(min_length=1)]
 
 
-class Scored(Message):
+class Scored(_Outcome):
     kind: Literal["scored"] = "scored"
     tallies: Tallies
     at_gains_db: dict[int, Tallies] = Field({}, description="Of the clips made softer or louder")
 
 
-class Failure(Message):
+class Quantized(Message):
+    """A tested model as it would be flashed."""
+
+    front_end: FrontEnd
+    model: Digest
+    probe: Probe
+    tallies: Tallies
+
+
+class Tested(_Outcome):
+    kind: Literal["tested"] = "tested"
+    parameters: int = Field(gt=0, lt=2**40)
+    tallies: Tallies = Field(description="In float")
+    curve: list[CurvePoint] = Field([], max_length=10_000)
+    int8: Quantized | None = None
+
+    def blobs(self) -> list[Digest]:
+        return [self.int8.model, self.int8.probe.clips] if self.int8 else []
+
+
+class Failure(_Outcome):
     kind: Literal["failure"] = "failure"
     type: FailureKind
     message: str
@@ -124,6 +151,27 @@ class ScoreJob(Message):
         return [self.model, *self.part.blobs()]
 
 
+class BaselineJob(Message):
+    """Train a fixed model, keep the epoch that validates best, and test that."""
+
+    kind: Literal["baseline"] = "baseline"
+    role: ClassVar[Role] = "worker"
+    result: ClassVar[type[Message]] = Tested
+    model: Baseline
+    epochs: int
+    seed: int
+    imagenet: Digest | None
+    label_count: int
+    train: Part
+    validation: Part
+    test: Part
+
+    def blobs(self) -> list[Digest]:
+        parts = self.train, self.validation, self.test
+        digests = [digest for part in parts for digest in part.blobs()]
+        return digests + ([self.imagenet] if self.imagenet else [])
+
+
 class MeasureJob(Message):
     kind: Literal["measure"] = "measure"
     role: ClassVar[Role] = "device"
@@ -137,7 +185,8 @@ class MeasureJob(Message):
         return [self.model, self.probe.clips]
 
 
-Job = Annotated[TrainJob | FoldJob | ScoreJob | MeasureJob, Field(discriminator="kind")]
-Outcome = Annotated[Trained | Measured | Scored | Failure, Field(discriminator="kind")]
+WorkerJob = TrainJob | FoldJob | ScoreJob | BaselineJob
+Job = Annotated[WorkerJob | MeasureJob, Field(discriminator="kind")]
+Outcome = Annotated[Trained | Measured | Scored | Tested | Failure, Field(discriminator="kind")]
 JOB: TypeAdapter[Job] = TypeAdapter(Job)
 OUTCOME: TypeAdapter[Outcome] = TypeAdapter(Outcome)

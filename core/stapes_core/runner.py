@@ -16,7 +16,7 @@ from stapes_core.client import Client, UnreachableError
 from stapes_core.errors import ConflictError, FailureKind, NotFoundError, StapesError
 from stapes_core.farm import Bench, Claim, Lease
 from stapes_core.job_process import JobProcess, MachineError
-from stapes_core.jobs import Failure, Outcome, Role, Trained
+from stapes_core.jobs import Failure, Outcome, Role
 from stapes_core.settings import Settings
 
 RENEW_EVERY_S = 5.0
@@ -173,8 +173,7 @@ class Runner(threading.Thread):
 
     def _report(self, lease: Lease, outcome: Outcome) -> None:
         def send() -> None:
-            if isinstance(outcome, Trained):
-                self._client.upload(outcome.blobs(), self._blobs)
+            self._client.upload(outcome.blobs(), self._blobs)
             self._client.complete(lease, outcome)
 
         self._persist(send)

@@ -11,9 +11,9 @@ from stapes_core.blobs import BlobStore
 from stapes_core.dataset import Dataset
 from stapes_core.errors import StapesError
 from stapes_datasets.inspection import Fold, Inspection, Task
-from stapes_datasets.prepare import open_spool, store
+from stapes_datasets.prepare import decoded, store
 from stapes_datasets.split import split_for_fold
-from stapes_datasets.survey import Survey, survey
+from stapes_datasets.survey import Survey
 from stapes_datasets.text import name_key, natural_order
 
 DEFAULT_FOLDS = 8
@@ -74,10 +74,7 @@ def open_folds(
     count: int | None = None,
 ) -> Iterator[FoldedSet]:
     """The set's own folds, unless it has none or `count` asks for another number of them."""
-    with open_spool(blobs) as spool:
-        found = survey(source, pattern, split_seed, window_ms, spool, label)
-        if not found.split:
-            raise StapesError(" ".join(found.inspection.problems))
+    with decoded(source, blobs, pattern, split_seed, window_ms, label) as (found, spool):
         folds = speaker_folds(found, split_seed, count)
         yield FoldedSet(folds, folds == found.inspection.folds, found, split_seed, spool, blobs)
 

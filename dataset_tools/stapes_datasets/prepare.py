@@ -5,6 +5,7 @@ import statistics
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -51,16 +52,27 @@ def prepare(
     label: Task | None = None,
 ) -> tuple[Dataset, Inspection]:
     """Decodes, cuts, splits and stores a set. Raises `StapesError` for any of its `problems`."""
-    with open_spool(blobs) as spool:
-        found = survey(source, pattern, split_seed, window_ms, spool, label)
-        if not found.split:
-            raise StapesError(" ".join(found.inspection.problems))
+    with decoded(source, blobs, pattern, split_seed, window_ms, label) as (found, spool):
+        assert found.split
         return store(found, found.split, spool, blobs), found.inspection
 
 
-def open_spool(blobs: BlobStore) -> IO[bytes]:
+@contextmanager
+def decoded(
+    source: Path,
+    blobs: BlobStore,
+    pattern: str | None,
+    split_seed: int,
+    window_ms: int | None,
+    label: Task | None,
+) -> Iterator[tuple[Survey, IO[bytes]]]:
+    """A set that can be searched, and the scratch file that holds its samples."""
     blobs.root.mkdir(parents=True, exist_ok=True)
-    return tempfile.TemporaryFile(dir=blobs.root)  # /tmp may be memory
+    with tempfile.TemporaryFile(dir=blobs.root) as spool:  # /tmp may be memory
+        found = survey(source, pattern, split_seed, window_ms, spool, label)
+        if not found.split:
+            raise StapesError(" ".join(found.inspection.problems))
+        yield found, spool
 
 
 def store(found: Survey, split: Split, spool: IO[bytes], blobs: BlobStore) -> Dataset:

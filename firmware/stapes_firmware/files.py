@@ -20,7 +20,7 @@ def place_files(
             if path.is_symlink() or (path.exists() and not may_replace(path)):
                 raise StapesError(
                     f"{path} is there already, and is not a file that this command wrote. "
-                    "Choose another folder."
+                    "Choose another place."
                 )
         for name in stale:
             (folder / name).unlink(missing_ok=True)

@@ -16,11 +16,12 @@ from stapes_core.farm import Claim, Completion, FarmView, Lease
 from stapes_core.jobs import Role
 from stapes_core.message import Digest
 from stapes_core.settings import Settings
+from stapes_core.trials import NewTrial, TrialView
 from stapes_core.views import NewSearch, SearchView
 from stapes_firmware.tflm.installation import find_installation
 from stapes_services.bottleneck import farm_view
 from stapes_services.driver import Driver
-from stapes_services.search import boards, outcomes, proposals, views
+from stapes_services.search import boards, outcomes, proposals, trials, views
 from stapes_services.search.records import Records
 from stapes_services.store import artifacts
 from stapes_services.store.artifacts_owner import ArtifactsOwner
@@ -81,8 +82,7 @@ class Controller:
         dataset_id = dataset.digest()
         with self.database.writing() as session:
             lock(session, f"dataset {dataset_id}")
-            if missing := artifacts.keep(session, self.blobs, dataset_id, dataset.blobs()):
-                raise StapesError(f"Upload these files first: {', '.join(missing)}")
+            _refuse_missing(artifacts.keep(session, self.blobs, dataset_id, dataset.blobs()))
             session.merge(DatasetRow(id=dataset_id, manifest=dataset.model_dump(mode="json")))
 
     def delete_dataset(self, dataset_id: Digest) -> None:
@@ -98,44 +98,68 @@ class Controller:
 
     def start_search(self, request: NewSearch, idempotency_key: str | None = None) -> SearchView:
         """A key used before gives the search that it started, if the request is the same."""
-        config = SearchConfig(**request.model_dump(exclude={"dataset"}))
+        return self.view(self.launch(self.plan(request, idempotency_key)))
+
+    def plan(self, request: NewSearch | NewTrial, idempotency_key: str | None) -> SearchRow:
+        """Refuses what could not be done, and stores nothing."""
         with self.database.reading() as session:
             dataset = Dataset(**_dataset_row(session, request.dataset).manifest)
-        proposals.refuse_impossible_limits(config, dataset)
+        config, trial = SearchConfig(**request.model_dump(exclude={"dataset", "task"})), None
+        if isinstance(request, NewTrial):
+            trial = request.task.model_dump(mode="json")
+            request.task.job(dataset)
+            _refuse_missing([digest for digest in request.task.blobs() if digest not in self.blobs])
+        else:
+            proposals.refuse_impossible_limits(config, dataset)
         if any(digest not in self.blobs for digest in dataset.blobs()):
             raise ConflictError("This controller lacks that data set's files: upload it again.")
         library = _library_for(config.engine)
-        row = SearchRow(
+        return SearchRow(
             id=secrets.token_hex(4),
             dataset_id=request.dataset,
             config=config.model_dump(mode="json"),
+            trial=trial,
             boards=boards.settle(config, library, self.members.present()),
             library_sha256=library,
             idempotency_sha256=sha256(idempotency_key.encode()).hexdigest()
             if idempotency_key
             else None,
         )
+
+    def launch(self, row: SearchRow) -> str:
+        """Gives its id, or that of the one that its key started before."""
         # Before the row can be seen, or another controller might adopt it.
         self._driver.ownership.take(row.id)
         search_id = None
         try:
-            search_id = self._store_once(row, config)
+            search_id = self._store_once(row)
         finally:
             if search_id != row.id:
                 self._driver.ownership.give_up(row.id)
         self._driver.want(search_id)
-        return self.view(search_id)
+        return search_id
 
     def cancel(self, search_id: str) -> SearchView:
+        self._require_search(search_id)
+        self.halt(search_id)
+        return self.view(search_id)
+
+    def resume(self, search_id: str) -> SearchView:
+        self._require_search(search_id)
+        self.take_up(search_id)
+        return self.view(search_id)
+
+    def halt(self, search_id: str) -> None:
+        """Cancels a search or a trial."""
         with self.database.writing() as session:
             search = Records(session, search_id)
             if search.row.state in UNFINISHED:
                 search.end("cancelled")
             elif search.row.state != "cancelled":
                 raise ConflictError(f"Search {search_id} has already ended: {search.row.state}.")
-        return self.view(search_id)
 
-    def resume(self, search_id: str) -> SearchView:
+    def take_up(self, search_id: str) -> None:
+        """Resumes a search or a trial."""
         with self.database.writing() as session:
             search = Records(session, search_id)
             if search.row.state != "done":
@@ -151,7 +175,6 @@ class Controller:
                 search.row.state, search.row.error, search.row.finished_at = "queued", None, None
                 search.log("resumed")
         self._driver.want(search_id)
-        return self.view(search_id)
 
     def delete(self, search_id: str) -> None:
         """With the files that nothing else uses. Refuses one that has not ended."""
@@ -174,7 +197,9 @@ class Controller:
     @contextmanager
     def read(self, search_id: str) -> Iterator[Records]:
         with self.database.reading() as session:
-            yield Records(session, search_id)
+            if (search := Records(session, search_id)).row.trial:
+                raise NotFoundError(f"{search_id} is a trial, not a search.")
+            yield search
 
     def view(self, search_id: str) -> SearchView:
         members = self.members.present() if search_id in self._driver.driven else None
@@ -185,6 +210,18 @@ class Controller:
         driven = self._driver.is_driven(search_id)
         with self.read(search_id) as search:
             return views.search_view(search, driven, None)
+
+    def trial(self, trial_id: str) -> TrialView:
+        waiting_for = self.waiting_for(trial_id)
+        with self.database.reading() as session:
+            return trials.trial_view(Records(session, trial_id), waiting_for)
+
+    def waiting_for(self, search_id: str, resumed_as: str | None = None) -> str | None:
+        """What a search or a trial lacks to go on, if anything."""
+        members = self.members.present() if search_id in self._driver.driven else None
+        driven = members is not None or self._driver.is_driven(search_id)
+        with self.database.reading() as session:
+            return views.waiting_for(Records(session, search_id), driven, members, resumed_as)
 
     def farm(self) -> FarmView:
         with self.database.reading() as session:
@@ -209,15 +246,16 @@ class Controller:
     def complete(self, job_id: int, completion: Completion) -> None:
         self.dispatcher.complete(job_id, completion)
 
-    def _store_once(self, row: SearchRow, config: SearchConfig) -> str:
+    def _require_search(self, search_id: str) -> None:
+        with self.read(search_id):
+            pass
+
+    def _store_once(self, row: SearchRow) -> str:
         with self.database.writing() as session:
             if key := row.idempotency_sha256:
                 lock(session, f"key {key}")
                 first = session.scalar(select(SearchRow).where(SearchRow.idempotency_sha256 == key))
-                if first and (first.dataset_id, SearchConfig(**first.config)) != (
-                    row.dataset_id,
-                    config,
-                ):
+                if first and _request_of(first) != _request_of(row):
                     raise ConflictError(
                         f"That idempotency key started search {first.id}, with another request."
                     )
@@ -226,8 +264,19 @@ class Controller:
             lock(session, f"dataset {row.dataset_id}", shared=True)
             _dataset_row(session, row.dataset_id)
             session.add(row)
+            if row.trial and (own := trials.task_of(row).blobs()):
+                _refuse_missing(artifacts.keep(session, self.blobs, row.id, own))
             Records(session, row.id).log("created", boards=row.boards)
         return row.id
+
+
+def _request_of(row: SearchRow) -> object:
+    return row.dataset_id, SearchConfig(**row.config), row.trial and trials.task_of(row)
+
+
+def _refuse_missing(digests: list[Digest]) -> None:
+    if digests:
+        raise StapesError(f"Upload these files first: {', '.join(digests)}")
 
 
 def _dataset_row(session: Session, dataset_id: Digest) -> DatasetRow:

@@ -98,8 +98,8 @@ class Dispatcher:
                 return
             member = self.members.saw_holder(job.holder or "", job.role)
             check(search, JOB.validate_python(job.spec), outcome, self._blobs)
-            if isinstance(outcome, Trained):
-                missing = artifacts.keep(session, self._blobs, job.search_id, outcome.blobs())
+            if made := outcome.blobs():
+                missing = artifacts.keep(session, self._blobs, job.search_id, made)
             if missing:  # or they went with another search, just as the holder found them here
                 message = f"Upload a result's files first. Missing: {', '.join(missing)}"
                 outcome = Failure(type=FailureKind.WORKER_LOST, message=message)

@@ -59,8 +59,9 @@ class JobMetrics:
                 wear.labels(member.name).set(member.wear.used_share)
         for name, columns in _COUNTED_BY.items():
             stored = gauge(name, f"Stored {name}", *(column.key for column in columns))
-            for count, *values in session.execute(
-                select(func.count(), *columns).group_by(*columns)
-            ):
+            query = select(func.count(), *columns).group_by(*columns)
+            if name == "searches":
+                query = query.where(SearchRow.trial.is_(None))
+            for count, *values in session.execute(query):
                 stored.labels(*values).set(count)
         return generate_latest(registry) + generate_latest(self._registry)

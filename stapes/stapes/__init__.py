@@ -5,7 +5,9 @@ bundle = stapes.export(result.id, "model/")
 print(stapes.predict(bundle, "clip.wav")[0].label)
 """
 
+from stapes import crossvals
 from stapes.bundles import evaluate, predict
+from stapes.crossvals import crossval
 from stapes.data import analyze, inspect, segment, synth
 from stapes.models import compile_model, profile
 from stapes.report import report
@@ -20,6 +22,8 @@ __all__ = [
     "candidates",
     "compile_model",
     "create_token",
+    "crossval",
+    "crossvals",
     "delete",
     "evaluate",
     "export",

@@ -1,20 +1,37 @@
 """Wires a controller, its local pool and a client together."""
 
 import secrets
-from collections.abc import Iterator
+import tempfile
+import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from math import ceil
+from pathlib import Path
+from typing import Protocol, TypeVar
 
-from stapes_core.client import Client
+from stapes_core.blobs import BlobStore
+from stapes_core.client import Client, UnreachableError
 from stapes_core.config import SearchConfig
 from stapes_core.errors import StapesError
 from stapes_core.extras import require_extra
-from stapes_core.runner import Runner, running
+from stapes_core.runner import Runner, running, watch
 from stapes_core.settings import Settings
 
 WORKERS_PER_BOARD = 6
+POLL_S = 0.5
+PATIENCE_S = 120
+
+
+class _Work(Protocol):
+    @property
+    def id(self) -> str: ...
+    @property
+    def ended(self) -> bool: ...
+
+
+View = TypeVar("View", bound=_Work)
 
 
 @dataclass
@@ -50,6 +67,38 @@ class Farm:
             self.pool = trainers(self.settings, slots, local=True)
             self.pool += emulated_boards(self.settings, boards, local=True)
             self.exits.enter_context(running(self.pool))
+
+    @contextmanager
+    def staging(self) -> Iterator[BlobStore]:
+        """Where to put files that are for the controller."""
+        if self.is_local:
+            yield self.settings.blobs
+        else:
+            with tempfile.TemporaryDirectory() as folder:
+                yield BlobStore(Path(folder))
+
+    def follow(
+        self,
+        view: View,
+        fetch: Callable[[str], View],
+        workers: int | None,
+        on_progress: Callable[[View], None] | None,
+        poll_s: float = POLL_S,
+    ) -> View:
+        """Lends the local pool to a search, a trial or a cross-validation until it has ended."""
+        if not view.ended:
+            self.start_pool(workers)
+        heard_at = time.monotonic()
+        while not view.ended:
+            if on_progress:
+                on_progress(view)
+            watch(self.pool, poll_s)
+            try:
+                view, heard_at = fetch(view.id), time.monotonic()
+            except UnreachableError:  # it may only be restarting
+                if time.monotonic() - heard_at > PATIENCE_S:
+                    raise
+        return view
 
 
 @contextmanager

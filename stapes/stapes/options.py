@@ -32,10 +32,15 @@ class SearchOptions(SearchConfig):
     label: Task | None = None
     workers: int | None = Field(None, ge=1, le=1024)
 
+    def search_config(self) -> SearchConfig:
+        return SearchConfig(**self.model_dump(include=set(SearchConfig.model_fields)))
 
-def read_options(file: Path | str | None, given: Mapping[str, Any]) -> SearchOptions:
-    """Arguments that are not None win over the file."""
-    values = _read_file(Path(file)) if file else {}
+
+def read_options(
+    file: Path | str | None, given: Mapping[str, Any], defaults: Mapping[str, Any] | None = None
+) -> SearchOptions:
+    """Arguments that are not None win over the file, and that over `defaults`."""
+    values = dict(defaults or {}) | (_read_file(Path(file)) if file else {})
     values |= {name: value for name, value in given.items() if value is not None}
     if "time_budget" in values:
         values["time_budget_s"] = _seconds(values.pop("time_budget"))

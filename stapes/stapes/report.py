@@ -26,10 +26,7 @@ def report(
         raise StapesError(f"{output} is a folder. Give a file's name, such as report.html.")
     with connect_to_stored(f"search {search_id!r}", home, url) as farm:
         page = farm.client.report(search_id, clips)
-    try:
-        place_files(output.parent, {output.name: page}, may_replace=_is_report)
-    except StapesError as error:
-        raise StapesError(str(error).replace("another folder", "another name")) from None
+    place_files(output.parent, {output.name: page}, may_replace=_is_report)
     return output
 
 

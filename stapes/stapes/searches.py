@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import tempfile
-import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +14,6 @@ if TYPE_CHECKING:
     from stapes.farm import Farm
     from stapes_core.views import CandidateView, SearchView
     from stapes_datasets.inspection import Inspection
-
-POLL_S = 0.5
-PATIENCE_S = 120
 
 
 def search(
@@ -39,7 +34,6 @@ def search(
     Raises `StapesError` for bad data or options; a search that fails says so in its `state`.
     """
     from stapes.options import read_options
-    from stapes_core.blobs import BlobStore
     from stapes_core.views import NewSearch
     from stapes_datasets.prepare import prepare
 
@@ -47,21 +41,16 @@ def search(
     with connect(home, url) as farm:
         farm.client.check("user")
         farm.check_pool(chosen, chosen.boards)
-        scratch = (
-            nullcontext(farm.settings.blobs.root)
-            if farm.is_local
-            else tempfile.TemporaryDirectory()
-        )
-        with scratch as folder:
-            blobs = BlobStore(Path(folder))
+        with farm.staging() as blobs:
             dataset, found = prepare(
                 Path(data), blobs, chosen.pattern, chosen.split_seed, chosen.window_ms, chosen.label
             )
             if on_data:
                 on_data(found)
             dataset_id = farm.client.add_dataset(dataset, blobs, found).id
-        wanted = chosen.model_dump(include=set(NewSearch.model_fields))
-        view = farm.client.start_search(NewSearch(dataset=dataset_id, **wanted))
+        view = farm.client.start_search(
+            NewSearch(dataset=dataset_id, **dict(chosen.search_config()))
+        )
         return _follow(farm, view, chosen.workers, on_progress, on_dashboard)
 
 
@@ -165,21 +154,6 @@ def _follow(
     on_progress: Callable[[SearchView], None] | None,
     on_dashboard: Callable[[str], None] | None,
 ) -> SearchView:
-    from stapes_core.client import UnreachableError
-    from stapes_core.runner import watch
-
-    if not view.ended:
-        if on_dashboard:
-            on_dashboard(_dashboard_address(farm, view.id))
-        farm.start_pool(workers)
-    heard_at = time.monotonic()
-    while not view.ended:
-        if on_progress:
-            on_progress(view)
-        watch(farm.pool, POLL_S)
-        try:
-            view, heard_at = farm.client.search(view.id), time.monotonic()
-        except UnreachableError:  # it may only be restarting
-            if time.monotonic() - heard_at > PATIENCE_S:
-                raise
-    return view
+    if on_dashboard and not view.ended:
+        on_dashboard(_dashboard_address(farm, view.id))
+    return farm.follow(view, farm.client.search, workers, on_progress)

@@ -16,6 +16,7 @@ findings = pytest.importorskip("stapes_datasets.analysis.findings")
 measures = pytest.importorskip("stapes_datasets.analysis.measures")
 neighbours = pytest.importorskip("stapes_datasets.analysis.neighbours")
 pitch = pytest.importorskip("stapes_datasets.analysis.pitch")
+spectrogram = pytest.importorskip("stapes_datasets.spectrogram")
 study = pytest.importorskip("stapes_datasets.analysis.study")
 
 
@@ -40,7 +41,7 @@ def test_pitch_and_spectrogram_equal_librosas(seed):
     points = librosa.resample(samples, orig_sr=len(samples), target_sr=8_000, res_type="fft")
     mel = librosa.feature.melspectrogram(y=points, sr=8_000, n_fft=1024, hop_length=256)
     expected = librosa.power_to_db(mel, ref=np.max)
-    np.testing.assert_allclose(measures.paper_spectrogram(samples), expected, atol=0.01)
+    np.testing.assert_allclose(spectrogram.paper_spectrogram(samples), expected, atol=0.01)
 
 
 def test_neighbours_are_exact(monkeypatch):

@@ -4,12 +4,13 @@ from random import Random
 
 from sqlalchemy import select
 
+from stapes_core.baselines import published_genome
 from stapes_core.chip import NRF52840
 from stapes_core.dataset import ClipIndex, Dataset, Part
 from stapes_core.farm import Bench, Claim, Completion
 from stapes_core.figures import Measurement, Origin
 from stapes_core.genome import Genome
-from stapes_core.jobs import Measured, Probe, Scored, Tally, Trained
+from stapes_core.jobs import Measured, Probe, Quantized, Scored, Tally, Tested, Trained
 from stapes_core.views import NewSearch
 from stapes_services.search.proposals import estimate
 from stapes_services.search.views import candidate_view
@@ -18,7 +19,7 @@ from stapes_services.store.tables import CandidateRow
 LABELS = ["yes", "no", "up"]
 
 
-def start(controller, with_test=True, **options):
+def add_dataset(controller, tested=("di", "ed")):
     def part(*speakers):
         index = ClipIndex(
             paths=10 * speakers, labels=[0] * 10 * len(speakers), groups=10 * speakers
@@ -36,11 +37,16 @@ def start(controller, with_test=True, **options):
         grouped_by="speaker",
         train=part("ann", "bo"),
         validation=part("cy"),
-        test=part("di", "ed") if with_test else None,
+        test=part(*tested) if tested else None,
     )
     controller.add_dataset(dataset)
+    return dataset.digest()
+
+
+def start(controller, with_test=True, **options):
+    dataset = add_dataset(controller) if with_test else add_dataset(controller, tested=())
     options = {"population": 6, "generations": 3} | options
-    search_id = controller.start_search(NewSearch(dataset=dataset.digest(), **options)).id
+    search_id = controller.start_search(NewSearch(dataset=dataset, **options)).id
     controller.tick()
     return search_id
 
@@ -73,11 +79,15 @@ def answer(controller, job):
                 )
             )
     speakers = [job.held_out] if job.kind == "fold" else ["di", "ed"]
-    return Scored(
-        tallies=[
-            Tally(group=name, label=0, correct=rng.randrange(10), clips=10) for name in speakers
-        ]
-    )
+    tallies = [Tally(group=name, label=0, correct=rng.randrange(10), clips=10) for name in speakers]
+    if job.kind != "baseline":
+        return Scored(tallies=tallies)
+    if not (genome := published_genome(job.model)):
+        return Tested(parameters=2_000_000, tallies=tallies)
+    model = controller.blobs.add(genome.model_dump_json().encode())
+    probe = Probe(clips=model, logits=[])
+    int8 = Quantized(front_end=genome.front_end, model=model, probe=probe, tallies=tallies)
+    return Tested(parameters=5_000, tallies=tallies, int8=int8)
 
 
 def complete(controller, lease, outcome=None):

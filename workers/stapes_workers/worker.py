@@ -10,9 +10,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from stapes_core.baselines import published_genome
 from stapes_core.dataset import Part
 from stapes_core.front_end import FrontEnd
-from stapes_core.jobs import FoldJob, Probe, Scored, ScoreJob, Tally, Trained, TrainJob
+from stapes_core.jobs import (
+    BaselineJob,
+    FoldJob,
+    Probe,
+    Quantized,
+    Scored,
+    ScoreJob,
+    Tally,
+    Tested,
+    Trained,
+    TrainJob,
+    WorkerJob,
+)
 from stapes_core.layers import unfold
 from stapes_core.message import Digest
 from stapes_core.recipe import MOST_RERECORDED_CLIPS, PaperRecipe, Recipe
@@ -32,6 +45,7 @@ if TYPE_CHECKING:
 
 MOST_REPEATED_SHARE = 4
 TEST_GAINS_DB = (-20, 20)
+BASELINE_PROBE_CLIPS = 8
 
 
 class Worker:
@@ -41,7 +55,7 @@ class Worker:
         self.blobs = Settings.load(home).blobs
         self.cache = FeatureCache(self.blobs, home / "features")
 
-    def __call__(self, job: TrainJob | FoldJob | ScoreJob) -> Trained | Scored:
+    def __call__(self, job: WorkerJob) -> Trained | Scored | Tested:
         match job:
             case TrainJob():
                 return self._train(job)
@@ -51,6 +65,8 @@ class Worker:
             case ScoreJob():
                 tflite = self.blobs.path(job.model).read_bytes()
                 return self._score(tflite, job.front_end, [job.part])
+            case BaselineJob():
+                return self._baseline(job)
 
     def _train(self, job: TrainJob) -> Trained:
         spec, model = job.genome.front_end, self._fit(job)
@@ -63,16 +79,48 @@ class Worker:
             if isinstance(model, FloatModel)
             else model.float_logits(self.cache.windows(job.validation))
         )
-        rows = np.unique(np.linspace(0, job.validation.clips - 1, job.probe_clips).astype(np.intp))
-        clips = self._store(self.cache.pcm(job.validation, spec, rows))
         return Trained(
             model=self.blobs.add(tflite),
             val_accuracy=_accuracy(logits, validation, job),
             float_val_accuracy=_accuracy(float_logits, validation, job),
-            probe=Probe(clips=clips, logits=logits[rows].tolist()),
+            probe=self._probe(job.validation, spec, logits, job.probe_clips),
             curve=model.curve,
             verdicts=None if job.also else self._store(logits.argmax(1).astype(np.int16)),
         )
+
+    def _baseline(self, job: BaselineJob) -> Tested:
+        from stapes_workers.paper import baselines, training
+
+        train, validation, test = (
+            (self.cache.windows(part), self.cache.index(part)[0])
+            for part in (job.train, job.validation, job.test)
+        )
+        model: PaperModel | baselines.LargeModel
+        int8 = None
+        if genome := published_genome(job.model):
+            model = training.train(
+                genome, job.label_count, *train, job.epochs, job.seed, validation
+            )
+            tflite, spec = write_tflite(model.quantize()), genome.front_end
+            graph = read_tflite(tflite)
+            logits = _int8_logits(graph, self._inputs(graph, spec, job.test))
+            int8 = Quantized(
+                front_end=spec,
+                model=self.blobs.add(tflite),
+                probe=self._probe(job.test, spec, logits, BASELINE_PROBE_CLIPS),
+                tallies=_tallies(logits, *self.cache.index(job.test)),
+            )
+        else:
+            imagenet = self.blobs.path(job.imagenet) if job.imagenet else None
+            model = baselines.train(job, train, validation, imagenet)
+        tallies = _tallies(model.float_logits(test[0]), *self.cache.index(job.test))
+        parameters = model.model.count_params()
+        return Tested(parameters=parameters, tallies=tallies, curve=model.curve, int8=int8)
+
+    def _probe(self, part: Part, spec: FrontEnd, logits: NDArray[np.int8], count: int) -> Probe:
+        rows = np.unique(np.linspace(0, part.clips - 1, count).astype(np.intp))
+        clips = self._store(self.cache.pcm(part, spec, rows))
+        return Probe(clips=clips, logits=logits[rows].tolist())
 
     def _fit(
         self, job: TrainJob | FoldJob, without: str | None = None
@@ -122,7 +170,7 @@ class Worker:
             take = Take(gain_db=gain_db)
             examples = Examples.join(self._inputs(graph, spec, part, take) for part in parts)
             chosen = examples if speaker is None else examples[examples.groups == speaker]
-            return _tallies(graph, chosen)
+            return _tallies(_int8_logits(graph, chosen), chosen.labels, chosen.groups)
 
         return Scored(tallies=tally(0), at_gains_db={gain: tally(gain) for gain in TEST_GAINS_DB})
 
@@ -161,18 +209,16 @@ def _int8_logits(graph: Graph, examples: Examples) -> NDArray[np.int8]:
     return HostNetwork(graph).run(inputs)
 
 
-def _right(logits: NDArray[np.int8 | np.float32], examples: Examples) -> NDArray[np.bool_]:
-    return np.asarray(logits.argmax(1) == examples.labels)
-
-
 def _accuracy(logits: NDArray[np.int8 | np.float32], examples: Examples, job: TrainJob) -> float:
-    right = _right(logits, examples)
+    right = logits.argmax(1) == examples.labels
     return accuracy(examples.labels, right, np.ones_like(right), job.recipe.equal_labels)
 
 
-def _tallies(graph: Graph, examples: Examples) -> list[Tally]:
-    cells = list(zip(examples.groups, examples.labels.tolist(), strict=True))
-    correct = Counter(compress(cells, _right(_int8_logits(graph, examples), examples)))
+def _tallies(
+    logits: NDArray[np.int8 | np.float32], labels: NDArray[np.int32], groups: NDArray[np.object_]
+) -> list[Tally]:
+    cells = list(zip(groups, labels.tolist(), strict=True))
+    correct = Counter(compress(cells, logits.argmax(1) == labels))
     return [
         Tally(group=group, label=label, correct=correct[group, label], clips=clips)
         for (group, label), clips in Counter(cells).items()

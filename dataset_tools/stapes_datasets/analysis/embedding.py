@@ -4,8 +4,8 @@ import warnings
 
 import numpy as np
 
-from stapes_datasets.analysis.measures import Features
 from stapes_datasets.analysis.neighbours import nearest
+from stapes_datasets.spectrogram import Features
 
 MAX_MAPPED_CLIPS = 16_000  # their spectrograms take 262 MB
 MIN_MAPPED_CLIPS = 5

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from plotly.colors import qualitative, sample_colorscale
 
-from stapes_datasets.analysis.measures import Features
 from stapes_datasets.analysis.results import Analysis, Spread
 from stapes_datasets.layouts.listing import Entry
+from stapes_datasets.spectrogram import Features
 from stapes_datasets.text import tally
 
 Figure = dict[str, Any]

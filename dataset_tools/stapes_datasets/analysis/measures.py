@@ -1,29 +1,18 @@
 """All that is measured of one clip, from one decoding."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import IO
 
 import librosa
 import numpy as np
 import scipy.fft
-import scipy.signal
-from librosa.filters import mel
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
 from stapes_core.dataset import STORED_RATE_HZ
 from stapes_datasets.analysis import pitch
 from stapes_datasets.audio import FULL_SCALE, Samples, decode_channels, mix, resample, to_stored
 from stapes_datasets.scan import fingerprint
+from stapes_datasets.spectrogram import Features, decibels, mel_power, paper_spectrogram
 from stapes_datasets.window import SAMPLES_PER_MS, Pcm, find_sound
-
-Features = NDArray[np.float32]
-
-# The paper's input to UMAP.
-POINTS, FFT, HOP, MELS = 8_000, 1024, 256, 128
-SPECTROGRAM_SIZE = MELS * (1 + POINTS // HOP)
-_RANGE_DB = 80
 
 MAX_F0_S = 30
 _NEAR_FULL_SCALE = 0.99
@@ -71,40 +60,16 @@ def measure(file: IO[bytes]) -> tuple[Measures, Features]:
     return measures, paper_spectrogram(mono)
 
 
-def paper_spectrogram(mono: Samples) -> Features:
-    """The whole clip as 8,000 points, taken as 8 kHz: [mels, frames] in dB below its maximum."""
-    points = scipy.signal.resample(mono, POINTS).astype(np.float32)
-    return _decibels(_mel_power(points, POINTS, FFT, HOP, MELS), _RANGE_DB).T
-
-
-def _mel_power(samples: Samples, rate_hz: int, size: int, hop: int, mels: int) -> Features:
-    window, filters = _tables(rate_hz, size, mels)
-    frames = sliding_window_view(np.pad(samples, size // 2), size)[::hop]
-    power = np.square(np.abs(scipy.fft.rfft(frames * window)))
-    return np.asarray(power @ filters, np.float32)
-
-
-@cache
-def _tables(rate_hz: int, size: int, mels: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    filters = mel(sr=rate_hz, n_fft=size, n_mels=mels)
-    return scipy.signal.get_window("hann", size), filters.T.astype(np.float64)
-
-
-def _decibels(power: Features, range_db: float) -> Features:
-    level = 10 * np.log10(np.maximum(power, 1e-10))
-    return np.asarray(np.maximum(level - level.max(), -range_db), np.float32)
-
-
 def _outline(pcm: Pcm) -> tuple[Features, float]:
     """Cepstra at even steps through the sound, how they vary, and its length."""
     extent = find_sound(pcm)
-    power = _mel_power(
+    power = mel_power(
         pcm.astype(np.float32), STORED_RATE_HZ, _OUTLINE_FFT, _OUTLINE_HOP, _OUTLINE_MELS
     )
     levels = 10 * np.log10(power.sum(axis=1) + 1)
     inner = levels[2:-2] if len(levels) > 8 else levels  # the ends are half padding
     first, last = (ms * SAMPLES_PER_MS // _OUTLINE_HOP for ms in (extent.start_ms, extent.end_ms))
-    cepstra = scipy.fft.dct(_decibels(power[first : last + 1], _OUTLINE_RANGE_DB), norm="ortho")
+    cepstra = scipy.fft.dct(decibels(power[first : last + 1], _OUTLINE_RANGE_DB), norm="ortho")
     cepstra = cepstra[:, :_OUTLINE_CEPSTRA]
     places = np.linspace(0, len(cepstra) - 1, _OUTLINE_STEPS)[:, None]
     width = max(1, len(cepstra) / _OUTLINE_STEPS) * 0.6

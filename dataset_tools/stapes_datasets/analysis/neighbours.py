@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes_datasets.analysis.measures import Features
+from stapes_datasets.spectrogram import Features
 
 _DISTANCES_AT_ONCE = 1 << 22
 

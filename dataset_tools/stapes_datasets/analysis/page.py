@@ -6,9 +6,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from stapes_datasets.analysis import figures
-from stapes_datasets.analysis.measures import MAX_F0_S, Features
+from stapes_datasets.analysis.measures import MAX_F0_S
 from stapes_datasets.analysis.results import Analysis, Kind
 from stapes_datasets.layouts.listing import Entry
+from stapes_datasets.spectrogram import Features
 
 MAX_FINDINGS_SHOWN = 500
 _ADVICE: dict[Kind, tuple[str, str]] = {

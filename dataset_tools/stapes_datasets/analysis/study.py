@@ -10,13 +10,14 @@ from threadpoolctl import threadpool_limits
 from stapes_core.errors import StapesError
 from stapes_datasets.analysis.embedding import MAX_MAPPED_CLIPS, MIN_MAPPED_CLIPS, embed
 from stapes_datasets.analysis.findings import Studied, find_faults
-from stapes_datasets.analysis.measures import SPECTROGRAM_SIZE, Features, measure
+from stapes_datasets.analysis.measures import measure
 from stapes_datasets.analysis.page import render_page
 from stapes_datasets.analysis.results import ALL, Analysis, Finding, Spread
 from stapes_datasets.inspection import Skipped, Task
 from stapes_datasets.layouts.detect import open_listing
 from stapes_datasets.layouts.listing import Entry
 from stapes_datasets.scan import read_files
+from stapes_datasets.spectrogram import SPECTROGRAM_SIZE, Features
 from stapes_datasets.survey import no_audio_error
 from stapes_datasets.text import natural_order, tally
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes_datasets.analysis.measures import Features
 from stapes_datasets.analysis.neighbours import nearest
+from stapes_datasets.spectrogram import Features
 
 MIN_CLASS_CLIPS = 5
 MIN_ACCURACY = 0.75

@@ -12,6 +12,7 @@ from starlette.middleware import Middleware
 from stapes_services import dashboard
 from stapes_services.api import (
     blobs,
+    crossvals,
     datasets,
     documentation,
     events,
@@ -19,6 +20,7 @@ from stapes_services.api import (
     searches,
     sessions,
     tokens,
+    trials,
 )
 from stapes_services.api.access import AccessGuard, claims_own_role
 from stapes_services.api.credentials import Credentials
@@ -55,7 +57,7 @@ def create_app(controller: Controller, credentials: Credentials, disk: Disk) -> 
         blobs.Uploads(),
         asyncio.Semaphore(MOST_DECODING_AT_ONCE),
     )
-    for module in (datasets, searches, events, tokens, sessions, blobs):
+    for module in (datasets, searches, events, crossvals, trials, tokens, sessions, blobs):
         app.include_router(module.router)
     app.include_router(farm.router, dependencies=[Depends(claims_own_role)])
     documentation.mount(app)

@@ -50,7 +50,8 @@ def start_search(
 def list_searches(controller: TheController, page: Page) -> list[SearchView]:
     """The oldest first."""
     with controller.database.reading() as session:
-        ids = page.of(session, select(SearchRow.id).order_by(SearchRow.created_at, SearchRow.id))
+        query = select(SearchRow.id).where(SearchRow.trial.is_(None))
+        ids = page.of(session, query.order_by(SearchRow.created_at, SearchRow.id))
     found = []
     for search_id in ids:
         with suppress(NotFoundError):  # deleted meanwhile

@@ -51,7 +51,7 @@ def summarize(scores: Sequence[Scored], dataset: Dataset) -> TestReport:
             by_speaker[tally.group].append(tally)
 
     def score(some: Sequence[Tally]) -> float:
-        return accuracy(*_columns(some), equal_labels=dataset.unequal_labels)
+        return tally_accuracy(some, dataset.unequal_labels)
 
     return TestReport(
         method="test_set" if dataset.test else "each_speaker_held_out",
@@ -65,6 +65,10 @@ def summarize(scores: Sequence[Scored], dataset: Dataset) -> TestReport:
             for gain in scores[0].at_gains_db
         },
     )
+
+
+def tally_accuracy(tallies: Sequence[Tally], equal_labels: bool) -> float:
+    return accuracy(*_columns(tallies), equal_labels=equal_labels)
 
 
 def interval(tallies: Sequence[Tally], equal_labels: bool = False) -> tuple[float, float]:

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from stapes_core.baselines import published_genome
 from stapes_core.blobs import BlobStore
 from stapes_core.errors import StapesError
 from stapes_core.figures import Measurement, Origin
 from stapes_core.jobs import (
+    BaselineJob,
     Failure,
     FoldJob,
     Job,
@@ -15,6 +17,7 @@ from stapes_core.jobs import (
     Scored,
     ScoreJob,
     Tally,
+    Tested,
     Trained,
     TrainJob,
 )
@@ -37,6 +40,8 @@ def check(search: Records, job: Job, outcome: Outcome, blobs: BlobStore) -> None
             takes = scored.tallies, *scored.at_gains_db.values()
             flaws = (_flaw_in_tallies(job, take, len(search.dataset.labels)) for take in takes)
             flaw = next(filter(None, flaws), None)
+        case BaselineJob() as job, Tested() as tested:
+            flaw = _flaw_in_test(job, tested)
         case _:
             raise StapesError(f"A {job.kind} job can't end as {outcome.kind}.")
     if flaw:
@@ -59,6 +64,14 @@ def _flaw_in_training(job: TrainJob, trained: Trained, blobs: BlobStore) -> str 
     return None
 
 
+def _flaw_in_test(job: BaselineJob, tested: Tested) -> str | None:
+    genome, int8 = published_genome(job.model), tested.int8
+    if (genome and genome.front_end) != (int8 and int8.front_end):
+        return "a published model, and no other, comes in int8 with its own front end"
+    takes = [tested.tallies, *([int8.tallies] if int8 else [])]
+    return next(filter(None, (_flaw_in_tallies(job, t, job.label_count) for t in takes)), None)
+
+
 def _flaw_in_figures(job: MeasureJob, figures: Measurement) -> str | None:
     for name in ("cycles", "flash_bytes", "ram_bytes", "latency_ms", "energy_mj"):
         if not LEAST_FIGURE <= getattr(figures, name) <= MOST_FIGURE:
@@ -78,14 +91,17 @@ def _flaw_in_origin(search: Records, origin: Origin) -> str | None:
     return None
 
 
-def _flaw_in_tallies(job: ScoreJob | FoldJob, tallies: list[Tally], label_count: int) -> str | None:
+def _flaw_in_tallies(
+    job: ScoreJob | FoldJob | BaselineJob, tallies: list[Tally], label_count: int
+) -> str | None:
     clips = sum(tally.clips for tally in tallies)
     if any(tally.label >= label_count for tally in tallies):
         return f"there are only {label_count} labels"
     if any(tally.correct > tally.clips for tally in tallies):
         return "more clips are right than were scored"
-    if isinstance(job, ScoreJob):
-        return None if clips == job.part.clips else f"the test set has {job.part.clips} clips"
+    if not isinstance(job, FoldJob):
+        part = job.part if isinstance(job, ScoreJob) else job.test
+        return None if clips == part.clips else f"the test set has {part.clips} clips"
     if any(tally.group != job.held_out for tally in tallies):
         return "it scores a speaker who was not held out"
     return (

@@ -5,7 +5,7 @@ moment. Steps are taken only when no job is open, so the order in which jobs end
 """
 
 from stapes_core.blobs import BlobStore
-from stapes_services.search import finish
+from stapes_services.search import finish, trials
 from stapes_services.search.budget import Budget
 from stapes_services.search.history import History
 from stapes_services.search.proposals import Generation
@@ -23,10 +23,11 @@ def advance(database: Database, blobs: BlobStore, search_id: str) -> bool:
         if search.row.state not in UNFINISHED or search.has_open_jobs():
             return False
         step = search.row.phase, search.row.generation
-        if places := _places(search):
-            generation = _next_generation(search, places)
-        elif search.row.phase == "evolving":
-            finalists = finish.plan_finalists(search)
+        if search.row.phase == "evolving" and not search.row.trial:
+            if places := _places(search):
+                generation = _next_generation(search, places)
+            else:
+                finalists = finish.plan_finalists(search)
     proposed = generation.propose() if generation else []  # slow, so no transaction is open
     with database.writing() as session:
         search = Records(session, search_id)
@@ -34,7 +35,9 @@ def advance(database: Database, blobs: BlobStore, search_id: str) -> bool:
             return False
         if step != (search.row.phase, search.row.generation):  # another controller took it
             return False
-        if generation:
+        if search.row.trial:
+            trials.advance(search)
+        elif generation:
             number, screened = generation.number, generation.screened
             search.row.generation = number
             search.log("generation", generation=number, proposed=len(proposed) + screened)
@@ -52,7 +55,7 @@ def advance(database: Database, blobs: BlobStore, search_id: str) -> bool:
 
 def _places(search: Records) -> int:
     """In the next generation; 0 if there is none."""
-    if search.row.phase != "evolving" or search.row.generation >= search.config.generations:
+    if search.row.generation >= search.config.generations:
         return 0
     budget = Budget.read(search)
     return budget.places() if budget else search.places

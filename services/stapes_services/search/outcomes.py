@@ -9,7 +9,7 @@ from stapes_core.genome import Genome
 from stapes_core.jobs import Failure, Measured, MeasureJob, Outcome, Trained
 from stapes_core.ranking import Fitness
 from stapes_core.views import CandidateState
-from stapes_services.search import boards
+from stapes_services.search import boards, trials
 from stapes_services.search.records import SMALLEST_ID, Records
 from stapes_services.store.tables import CandidateRow, Document, JobRow
 
@@ -24,6 +24,9 @@ def record(search: Records, job: JobRow, outcome: Outcome) -> None:
         outcome = Failure(type=FailureKind.TOO_LARGE, message=f"Its {excess}.")
     job.state = "failed" if isinstance(outcome, Failure) else "done"
     job.outcome = outcome.model_dump(mode="json")
+    if search.row.trial:
+        trials.record(search, job, outcome)
+        return
     candidate = search.candidate(job.candidate_id)
     match outcome:
         case Trained():
@@ -57,8 +60,8 @@ def measure_job(candidate: CandidateRow) -> MeasureJob:
 def retry_failed(search: Records) -> None:
     """For a search that failed: the jobs of its present step get a fresh start."""
     for job in search.jobs(JobRow.state == "failed"):
-        candidate = search.candidate(job.candidate_id)
-        if job.kind in _CANDIDATE_STATES:
+        if job.kind in _CANDIDATE_STATES and not search.row.trial:
+            candidate = search.candidate(job.candidate_id)
             if candidate.generation != search.generation_at_work:
                 continue
             candidate.state, candidate.failure = _CANDIDATE_STATES[job.kind], None

@@ -71,9 +71,6 @@ def search_view(search: Records, driven: bool, members: list[MemberView] | None)
     """`members` is None unless this controller is the one that they would work for."""
     row = search.row
     stranded = row.state in UNFINISHED and not driven
-    waiting_for = f"a controller: run `stapes resume {row.id}`" if stranded else None
-    if row.state in UNFINISHED and members is not None:
-        waiting_for = missing_member(row, leases.queues(search.session, [row.id]), members)
     picks = (row.picks or {}) if row.state == "done" else {}
     summary, apart = Summary.read(search), row.boards == "finalists"
     counts, done, total = _count(search, summary)
@@ -95,7 +92,7 @@ def search_view(search: Records, driven: bool, members: list[MemberView] | None)
             generation=row.generation,
             done=done,
             total=total,
-            waiting_for=waiting_for,
+            waiting_for=waiting_for(search, driven, members),
         ),
         counts=counts,
         fitness=search.fitness,
@@ -107,6 +104,17 @@ def search_view(search: Records, driven: bool, members: list[MemberView] | None)
         },
         caveats=caveats(search),
     )
+
+
+def waiting_for(
+    search: Records, driven: bool, members: list[MemberView] | None, resumed_as: str | None = None
+) -> str | None:
+    row = search.row
+    if row.state not in UNFINISHED:
+        return None
+    if members is not None:
+        return missing_member(row, leases.queues(search.session, [row.id]), members)
+    return None if driven else f"a controller: run `stapes resume {resumed_as or row.id}`"
 
 
 def _views_of(search: Records, points: Iterable[Point]) -> list[CandidateView]:

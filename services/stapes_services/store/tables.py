@@ -97,6 +97,7 @@ class SearchRow(Table):
     id: Mapped[str] = mapped_column(primary_key=True)
     dataset_id: Mapped[str] = mapped_column(ForeignKey("datasets.id"))
     config: Mapped[Document]
+    trial: Mapped[Document | None]  # the task, if this is a trial and not a search
     state: Mapped[SearchState] = mapped_column(default="queued")
     phase: Mapped[Phase] = mapped_column(default="evolving")
     generation: Mapped[int] = mapped_column(default=0)  # how many have been proposed
@@ -168,6 +169,15 @@ class JobRow(Table):
     def take_back(self) -> None:
         """Its holder's token stops working."""
         self.state, self.token = "queued", None
+
+
+class CrossvalRow(Table):
+    __tablename__ = "crossvals"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    request: Mapped[Document]
+    runs: Mapped[Document]  # model and fold → the id of its search or trial
+    created_at: Mapped[datetime] = mapped_column(default=now)
 
 
 class EventRow(Table):

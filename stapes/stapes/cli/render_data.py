@@ -20,7 +20,7 @@ BRIEF_ITEMS = 8
 FULL_NAMES = 120
 
 
-def inspection(found: Inspection, in_full: bool) -> RenderableType:
+def inspection(found: Inspection, in_full: bool, with_split: bool = True) -> RenderableType:
     most_names, most_files = (FULL_NAMES, None) if in_full else (BRIEF_ITEMS, BRIEF_ITEMS)
     rates = ", ".join(f"{rate / 1000:g}" for rate in found.recorded_rates_hz)
     kind = "Recordings" if found.speakers_are == "recordings" else "Speakers"
@@ -43,7 +43,7 @@ def inspection(found: Inspection, in_full: bool) -> RenderableType:
         rows.append(("Languages", _counted(found.languages, most_names)))
     if found.folds and in_full:
         rows += [(f"Fold {fold.number}", some(fold.test, most_names)) for fold in found.folds]
-    if split := found.split:
+    if with_split and (split := found.split):
         rows.append(("Split", split.reason))
         for name in ("train", "validation", "test"):
             if part := getattr(split, name):

@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from rich.console import Group
 
 import stapes
-from stapes.cli import render_data, render_search
+from stapes.cli import render_crossval, render_data, render_search
 from stapes.cli.app import Common, command, stderr
 from stapes.cli.data import Data, Label, Pattern, SplitSeed, WindowMs
 from stapes.cli.progress import Progress
+from stapes.connection import connect, holds_nothing
 
 if TYPE_CHECKING:
     from stapes_core.views import SearchView
@@ -93,7 +95,12 @@ def search(
 
 @command()
 def resume(common: Common, search_id: SearchId, workers: Workers = None) -> None:
-    """Go on with a search that was interrupted or cancelled, or that failed."""
+    """Go on with a search or cross-validation that was interrupted or cancelled, or failed."""
+    if _is_crossval(search_id):
+        from stapes.cli import crossval  # not at the top, or `--help` would list it first
+
+        crossval.resume(common, search_id, workers)
+        return
     with Progress(common) as progress:
         view = stapes.resume(
             search_id,
@@ -107,23 +114,35 @@ def resume(common: Common, search_id: SearchId, workers: Workers = None) -> None
 
 @command("list")
 def list_searches(common: Common) -> None:
-    """List the searches."""
-    views = stapes.list_searches(**common.place)
-    common.print(views, lambda: render_search.searches(views))
+    """List the searches and cross-validations."""
+    if holds_nothing(**common.place):
+        views, tables = [], []
+    else:
+        with connect(**common.place) as farm:
+            views, tables = farm.client.searches(), farm.client.crossvals()
+    more = ["", render_crossval.crossvals(tables)] if tables else []
+    common.print(views, lambda: Group(render_search.searches(views), *more))
 
 
 @command()
 def show(common: Common, search_id: SearchId) -> None:
-    """Show a search's state, front and picks."""
+    """Show a search's state, front and picks, or a cross-validation's table."""
+    if _is_crossval(search_id):
+        table = stapes.crossvals.show(search_id, **common.place)
+        common.print(table, lambda: render_crossval.crossval(table))
+        return
     view = stapes.show(search_id, **common.place)
     common.print(view, lambda: render_search.search(view))
 
 
 @command()
 def cancel(common: Common, search_id: SearchId) -> None:
-    """Stop a search. What has finished is kept."""
-    view = stapes.cancel(search_id, **common.place)
-    common.print(view, lambda: f"Search {view.id} is cancelled. `stapes resume` can go on with it.")
+    """Stop a search or cross-validation. What has finished is kept."""
+    stop = stapes.crossvals.cancel if _is_crossval(search_id) else stapes.cancel
+    view = stop(search_id, **common.place)
+    common.print(
+        view, lambda: f"{_named(view.id)} is cancelled. `stapes resume` can go on with it."
+    )
 
 
 @command()
@@ -134,9 +153,12 @@ def delete(
         bool, typer.Option("--with-data", help="Also the controller's copy of its recordings.")
     ] = False,
 ) -> None:
-    """Remove a search that has ended, with its models, for good. Exported bundles stay."""
-    stapes.delete(search_id, with_data=with_data, **common.place)
-    common.print({"id": search_id, "deleted": True}, lambda: f"Search {search_id} is deleted.")
+    """Remove a search or cross-validation that has ended, with its models, for good."""
+    if _is_crossval(search_id):
+        stapes.crossvals.delete(search_id, **common.place)
+    else:
+        stapes.delete(search_id, with_data=with_data, **common.place)
+    common.print({"id": search_id, "deleted": True}, lambda: f"{_named(search_id)} is deleted.")
 
 
 @command()
@@ -152,6 +174,16 @@ def export(
     stapes.export(search_id, output, pick=pick, **common.place)
     document = {"id": search_id, "pick": pick, "bundle": str(output)}
     common.print(document, lambda: f"Wrote the bundle of {pick} to {output}.")
+
+
+def _is_crossval(its_id: str) -> bool:
+    from stapes_core.crossval import ID_PREFIX
+
+    return its_id.startswith(ID_PREFIX)
+
+
+def _named(its_id: str) -> str:
+    return f"{'Cross-validation' if _is_crossval(its_id) else 'Search'} {its_id}"
 
 
 def _search(common: Common, data: Path, options: dict[str, Any]) -> "SearchView":

@@ -50,6 +50,7 @@ function wear({ most_erases: most, budget_erases: budget, used_share: share }) {
 }
 
 function task({ kind, search_id: search, candidate_id: candidate }) {
+  if (!candidate) return `${sentence(kind)} of trial ${search}`;
   const link = h("a", { href: candidateAddress(search, candidate) }, `#${candidate} of ${search}`);
   return [sentence(kind), " ", link];
 }
