@@ -135,10 +135,15 @@ class Interpreter:
 def resolve(tflite: bytes, build: Build) -> Build:
     """`build` with nothing left open, and nothing that its engine ignores."""
     if build.engine == "compiled":
-        return Build(least_ram=build.least_ram)
+        return Build(least_ram=build.least_ram, enrollment=build.enrollment)
     library_sha256 = find_installation(build.library_sha256).library_sha256
     arena_bytes = build.arena_bytes
     if not arena_bytes:
         with closing(Interpreter(ModelFile(tflite), build)) as interpreter:
             arena_bytes = interpreter.smallest_arena_bytes()
-    return Build(engine="tflm", arena_bytes=arena_bytes, library_sha256=library_sha256)
+    return Build(
+        engine="tflm",
+        arena_bytes=arena_bytes,
+        library_sha256=library_sha256,
+        enrollment=build.enrollment,
+    )
