@@ -10,6 +10,10 @@ STORED_RATE_HZ = 16_000
 
 GroupKind = Literal["speaker", "recording", "clip"]
 """What never crosses a split: a speaker, a source recording or, if neither can be told, a clip."""
+Learning = Literal["classify", "fewshot"]
+"""For `fewshot`, the parts have no class in common."""
+Protocol = Literal["strict", "paper"]
+"""Whether a few-shot split keeps groups apart as well, or only classes, as the paper does."""
 
 
 class ClipIndex(Message):
@@ -35,6 +39,7 @@ class Dataset(Message):
 
     format_version: Literal[1] = 1
     name: str
+    task: Learning = "classify"
     labels: list[str] = Field(min_length=2)
     window_ms: int = Field(ge=100, le=30_000, multiple_of=10)
     recorded_rate_hz: int = Field(gt=0, description="The median rate of the original files")

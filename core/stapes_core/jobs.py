@@ -8,6 +8,7 @@ from stapes_core.baselines import Baseline
 from stapes_core.build import Build
 from stapes_core.dataset import Part
 from stapes_core.errors import FailureKind
+from stapes_core.fewshot import MetaJob, MetaOutcome
 from stapes_core.figures import Measurement
 from stapes_core.front_end import FrontEnd
 from stapes_core.genome import Genome
@@ -185,8 +186,10 @@ class MeasureJob(Message):
         return [self.model, self.probe.clips]
 
 
-WorkerJob = TrainJob | FoldJob | ScoreJob | BaselineJob
+WorkerJob = TrainJob | FoldJob | ScoreJob | BaselineJob | MetaJob
 Job = Annotated[WorkerJob | MeasureJob, Field(discriminator="kind")]
-Outcome = Annotated[Trained | Measured | Scored | Tested | Failure, Field(discriminator="kind")]
+Outcome = Annotated[
+    Trained | Measured | Scored | Tested | MetaOutcome | Failure, Field(discriminator="kind")
+]
 JOB: TypeAdapter[Job] = TypeAdapter(Job)
 OUTCOME: TypeAdapter[Outcome] = TypeAdapter(Outcome)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from stapes_core.dataset import GroupKind
+from stapes_core.dataset import GroupKind, Learning
 from stapes_core.message import Message
 
 PartName = Literal["train", "validation", "test"]
@@ -62,6 +62,7 @@ class Fold(Message):
 class Inspection(Message):
     name: str
     layout: str
+    task: Learning = "classify"
     clips: int = Field(description="Readable and labelled, those in `left_out` included")
     duration_s: float
     labels: dict[str, int]

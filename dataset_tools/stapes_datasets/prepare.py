@@ -13,7 +13,7 @@ from typing import IO
 import numpy as np
 
 from stapes_core.blobs import BlobStore
-from stapes_core.dataset import ClipIndex, Dataset, GroupKind, Part
+from stapes_core.dataset import ClipIndex, Dataset, GroupKind, Learning, Part, Protocol
 from stapes_core.errors import StapesError
 from stapes_core.message import Digest
 from stapes_datasets.inspection import Inspection, Skipped, Task
@@ -34,13 +34,15 @@ def inspect(
     split_seed: int = 0,
     window_ms: int | None = None,
     label: Task | None = None,
+    task: Learning = "classify",
+    protocol: Protocol = "strict",
 ) -> Inspection:
     """What `prepare` would make of the source. Writes nothing.
 
     Raises `StapesError` if there is no audio, or if the labels can't be told. A set that can be
     read but not searched has `problems`.
     """
-    return survey(source, pattern, split_seed, window_ms, None, label).inspection
+    return survey(source, pattern, split_seed, window_ms, None, label, task, protocol).inspection
 
 
 def prepare(
@@ -50,9 +52,12 @@ def prepare(
     split_seed: int = 0,
     window_ms: int | None = None,
     label: Task | None = None,
+    task: Learning = "classify",
+    protocol: Protocol = "strict",
 ) -> tuple[Dataset, Inspection]:
     """Decodes, cuts, splits and stores a set. Raises `StapesError` for any of its `problems`."""
-    with decoded(source, blobs, pattern, split_seed, window_ms, label) as (found, spool):
+    how = pattern, split_seed, window_ms, label, task, protocol
+    with decoded(source, blobs, *how) as (found, spool):
         assert found.split
         return store(found, found.split, spool, blobs), found.inspection
 
@@ -65,11 +70,13 @@ def decoded(
     split_seed: int,
     window_ms: int | None,
     label: Task | None,
+    task: Learning = "classify",
+    protocol: Protocol = "strict",
 ) -> Iterator[tuple[Survey, IO[bytes]]]:
     """A set that can be searched, and the scratch file that holds its samples."""
     blobs.root.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=blobs.root) as spool:  # /tmp may be memory
-        found = survey(source, pattern, split_seed, window_ms, spool, label)
+        found = survey(source, pattern, split_seed, window_ms, spool, label, task, protocol)
         if not found.split:
             raise StapesError(" ".join(found.inspection.problems))
         yield found, spool
@@ -83,6 +90,7 @@ def store(found: Survey, split: Split, spool: IO[bytes], blobs: BlobStore) -> Da
     }
     return Dataset(
         name=inspection.name,
+        task=inspection.task,
         labels=list(inspection.labels),
         window_ms=inspection.window_ms,
         recorded_rate_hz=statistics.median_low(Counter(inspection.recorded_rates_hz).elements()),

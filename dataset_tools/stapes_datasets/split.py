@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from stapes_core.dataset import GroupKind
@@ -61,6 +61,11 @@ def split_for_fold(clips: Sequence[Clip], kind: GroupKind, fold: Fold, seed: int
     if unplaced := len(clips) - len(placed):
         split.caveats.append(f"Clips left out, as the fold does not name their {kind}: {unplaced}.")
     return split
+
+
+def shuffled(names: Iterable[bytes], seed: int) -> list[bytes]:
+    """In an order that one name more or less does not otherwise change."""
+    return sorted(names, key=lambda name: hashlib.sha256(b"%d:%b" % (seed, name)).digest())
 
 
 def _make_split(clips: Sequence[Clip], kind: GroupKind, seed: int) -> Split:
@@ -163,7 +168,7 @@ def _deal(
     labels_of = defaultdict(set)
     for clip in clips:
         labels_of[group_of(clip)].add(clip.label)
-    order = sorted(labels_of, key=lambda group: hashlib.sha256(b"%d:%b" % (seed, group)).digest())
+    order = shuffled(labels_of, seed)
     in_train = Counter(label for labels in labels_of.values() for label in labels)
     # Groups with one label each (recordings, clips) are dealt label by label.
     stratified = sum(len(labels) == 1 for labels in labels_of.values()) >= 0.8 * len(order)

@@ -8,8 +8,9 @@ from typing import IO
 
 import numpy as np
 
-from stapes_core.dataset import STORED_RATE_HZ, GroupKind
+from stapes_core.dataset import STORED_RATE_HZ, GroupKind, Learning, Protocol
 from stapes_core.errors import StapesError
+from stapes_datasets.class_split import split_classes
 from stapes_datasets.duplicates import deduplicate
 from stapes_datasets.files import File
 from stapes_datasets.inspection import Inspection, PartSummary, Skipped, SplitSummary, Task
@@ -50,6 +51,8 @@ def survey(
     window_ms: int | None,
     spool: IO[bytes] | None,
     label: Task | None = None,
+    task: Learning = "classify",
+    protocol: Protocol = "strict",
 ) -> Survey:
     if window_ms is not None:
         check_window(window_ms)
@@ -68,10 +71,10 @@ def survey(
         usable = _settle_nameless(usable, kind, left_out, caveats)
 
     problems = _lost_labels(listing.entries, clips, unreadable) or _problems(clips, usable)
-    split = None if problems else split_clips(usable, kind, seed)
-    if split and (problems := _split_problems(split)):
-        split = None
-    imbalance = _imbalance(usable)
+    split = None
+    if not problems:
+        split, problems = _split(usable, kind, seed, task, protocol)
+    imbalance = _imbalance(usable) if task == "classify" else []  # episodes draw classes equally
     caveats += [*listing.caveats, *imbalance, *_uncut(usable)]
     by_speaker = [*filter(None, [listing.speakers.doubt]), *caveats]
     if split:
@@ -88,6 +91,7 @@ def survey(
     inspection = Inspection(
         name=listing.name,
         layout=listing.layout,
+        task=task,
         clips=len(clips),
         duration_s=round(sum(clip.extent.length_ms for clip in clips) / 1000, 2),
         labels=tally(clip.label for clip in clips),
@@ -208,6 +212,20 @@ def _problems(found: list[Clip], usable: list[Clip]) -> list[str]:
     if total < MIN_CLIPS:
         return [f"Too few clips: there are {total}, and a search needs {MIN_CLIPS}.{note}"]
     return []
+
+
+def _split(
+    clips: list[Clip], kind: GroupKind, seed: int, task: Learning, protocol: Protocol
+) -> tuple[Split | None, list[str]]:
+    """The split, or else the problems."""
+    if task == "fewshot":
+        try:
+            return split_classes(clips, kind, seed, protocol), []
+        except StapesError as error:
+            return None, [str(error)]
+    split = split_clips(clips, kind, seed)
+    problems = _split_problems(split)
+    return None if problems else split, problems
 
 
 def _split_problems(split: Split) -> list[str]:

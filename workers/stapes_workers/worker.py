@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from stapes_core.baselines import published_genome
 from stapes_core.dataset import Part
+from stapes_core.fewshot import MetaOutcome, MetaTestJob, MetaTrainJob
 from stapes_core.front_end import FrontEnd
 from stapes_core.jobs import (
     BaselineJob,
@@ -55,7 +56,7 @@ class Worker:
         self.blobs = Settings.load(home).blobs
         self.cache = FeatureCache(self.blobs, home / "features")
 
-    def __call__(self, job: WorkerJob) -> Trained | Scored | Tested:
+    def __call__(self, job: WorkerJob) -> Trained | Scored | Tested | MetaOutcome:
         match job:
             case TrainJob():
                 return self._train(job)
@@ -67,6 +68,10 @@ class Worker:
                 return self._score(tflite, job.front_end, [job.part])
             case BaselineJob():
                 return self._baseline(job)
+            case MetaTrainJob() | MetaTestJob():
+                from stapes_workers.fewshot.jobs import do
+
+                return do(job, self.cache)
 
     def _train(self, job: TrainJob) -> Trained:
         spec, model = job.genome.front_end, self._fit(job)

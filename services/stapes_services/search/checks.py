@@ -5,6 +5,7 @@ import numpy as np
 from stapes_core.baselines import published_genome
 from stapes_core.blobs import BlobStore
 from stapes_core.errors import StapesError
+from stapes_core.fewshot import MetaTested, MetaTestJob, MetaTrained, MetaTrainJob
 from stapes_core.figures import Measurement, Origin
 from stapes_core.jobs import (
     BaselineJob,
@@ -22,6 +23,7 @@ from stapes_core.jobs import (
     TrainJob,
 )
 from stapes_services.search import boards
+from stapes_services.search.fewshot_checks import flaw_in_meta_test, flaw_in_meta_training
 from stapes_services.search.records import Records
 
 # Far beyond any chip's figures, and well within what products and logarithms of floats can hold.
@@ -42,6 +44,10 @@ def check(search: Records, job: Job, outcome: Outcome, blobs: BlobStore) -> None
             flaw = next(filter(None, flaws), None)
         case BaselineJob() as job, Tested() as tested:
             flaw = _flaw_in_test(job, tested)
+        case MetaTrainJob() as job, MetaTrained() as stretch:
+            flaw = flaw_in_meta_training(job, stretch)
+        case MetaTestJob() as job, MetaTested() as scores:
+            flaw = flaw_in_meta_test(job, scores)
         case _:
             raise StapesError(f"A {job.kind} job can't end as {outcome.kind}.")
     if flaw:
