@@ -159,7 +159,13 @@ class Client:
         return TrialView(**self._post_until_answered("/trials", trial))
 
     def trial(self, trial_id: str) -> TrialView:
-        return TrialView(**self._call("GET", _path("trials", "trial", trial_id)).json())
+        return TrialView(**self._call("GET", _trial_path(trial_id)).json())
+
+    def cancel_trial(self, trial_id: str) -> TrialView:
+        return TrialView(**self._call("POST", f"{_trial_path(trial_id)}/cancel").json())
+
+    def delete_trial(self, trial_id: str) -> None:
+        self._call("DELETE", _trial_path(trial_id))
 
     def claim(self, claim: Claim) -> Lease | None:
         """Another version may train or measure otherwise, and its figures would not compare."""
@@ -264,6 +270,10 @@ def _search_path(search_id: str) -> str:
 
 def _crossval_path(crossval_id: str) -> str:
     return _path("crossvals", "cross-validation", crossval_id)
+
+
+def _trial_path(trial_id: str) -> str:
+    return _path("trials", "trial", trial_id)
 
 
 def _path(collection: str, kind: str, its_id: str) -> str:

@@ -95,6 +95,14 @@ def draw_episodes(
     )
 
 
+def validation_episodes(
+    labels: ArrayLike, groups: ArrayLike | None, ways: int, shots: int, count: int
+) -> Episodes:
+    """Of fewer ways, where the part has too few classes."""
+    classes = len(usable_classes(labels, groups, shots))
+    return draw_episodes(labels, groups, max(min(ways, classes), 2), shots, count=count)
+
+
 def _codes(groups: ArrayLike | None, clips: int) -> Rows:
     """Numbered in order of appearance, so that renaming a speaker changes no episode."""
     if groups is None:

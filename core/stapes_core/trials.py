@@ -1,6 +1,6 @@
-"""A trial is one fixed job on one data set, which goes through the searches' queue."""
+"""A trial is one fixed task on one data set, which goes through the searches' queue."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -9,6 +9,14 @@ from stapes_core.build import Engine
 from stapes_core.config import PAPER_FINAL_EPOCHS
 from stapes_core.dataset import Dataset
 from stapes_core.errors import StapesError
+from stapes_core.fewshot import (
+    MetaRecipe,
+    MetaTest,
+    MetaTested,
+    MetaTestJob,
+    MetaTrained,
+    MetaTrainJob,
+)
 from stapes_core.figures import Measurement
 from stapes_core.jobs import BaselineJob, Tested
 from stapes_core.message import Digest, Message
@@ -29,6 +37,8 @@ class BaselineTask(Message):
         return [self.imagenet] if self.imagenet else []
 
     def job(self, dataset: Dataset) -> BaselineJob:
+        if dataset.task != "classify":
+            raise StapesError(f"{dataset.name} is split by class, which does not suit a baseline.")
         if not dataset.test:
             raise StapesError(f"{dataset.name} has no test part to score a baseline on.")
         return BaselineJob(
@@ -40,8 +50,52 @@ class BaselineTask(Message):
         )
 
 
-TrialTask = BaselineTask
-TrialResult = Tested
+class MetaTrainTask(Message):
+    """Train one of the few-shot paper's methods."""
+
+    kind: Literal["meta-train"] = "meta-train"
+    recipe: MetaRecipe
+
+    def blobs(self) -> list[Digest]:
+        return []
+
+    def job(self, dataset: Dataset, so_far: MetaTrained | None = None) -> MetaTrainJob:
+        _require_fewshot(dataset, self.recipe)
+        return MetaTrainJob(
+            recipe=self.recipe, train=dataset.train, validation=dataset.validation, so_far=so_far
+        )
+
+
+class MetaTestTask(Message):
+    """Score what a `MetaTrainTask` gave."""
+
+    kind: Literal["meta-test"] = "meta-test"
+    recipe: MetaRecipe
+    weights: Digest
+    test: MetaTest
+
+    def blobs(self) -> list[Digest]:
+        return [self.weights]
+
+    def job(self, dataset: Dataset) -> MetaTestJob:
+        _require_fewshot(dataset, self.recipe)
+        return MetaTestJob(
+            recipe=self.recipe,
+            weights=self.weights,
+            test=self.test,
+            part=getattr(dataset, self.test.part),
+            calibration=dataset.train,
+        )
+
+
+def _require_fewshot(dataset: Dataset, recipe: MetaRecipe) -> None:
+    if dataset.task != "fewshot" or not dataset.test:
+        raise StapesError(f"{dataset.name} is not split by class, as few-shot learning needs.")
+    if dataset.window_ms != recipe.window_ms:
+        raise StapesError(f"{dataset.name}'s clips are not {recipe.window_ms} ms long.")
+
+
+TrialTask = Annotated[BaselineTask | MetaTrainTask | MetaTestTask, Field(discriminator="kind")]
 
 
 class NewTrial(Message):
@@ -58,7 +112,9 @@ class TrialView(Message):
     waiting_for: str | None
     dataset: Digest
     task: TrialTask
-    result: TrialResult | None
+    result: Tested | None = Field(description="Of a baseline")
+    meta_trained: MetaTrained | None = Field(None, description="So far")
+    meta_tested: MetaTested | None = None
     measurement: Measurement | None = Field(description="Of the result's int8 model, if it fits")
     board: str | None
 

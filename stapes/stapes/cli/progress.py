@@ -11,11 +11,12 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 
-from stapes.cli import render_crossval, render_search
+from stapes.cli import render_crossval, render_fewshot, render_search
 from stapes.cli.app import Common, stderr
 
 if TYPE_CHECKING:
     from stapes_core.crossval import CrossvalView
+    from stapes_core.trials import TrialView
     from stapes_core.views import SearchView
 
 LIVE_FRONT_ROWS = 6
@@ -36,10 +37,11 @@ class _Display:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._live.stop()
         if kind is KeyboardInterrupt and self._id:
-            resume = self._common.command_line("resume", self._id)
-            stderr.print(
-                f"Interrupted. No finished work is lost. Go on with: {resume}", soft_wrap=True
-            )
+            advice = self._how_to_go_on(self._id)
+            stderr.print(f"Interrupted. No finished work is lost. {advice}", soft_wrap=True)
+
+    def _how_to_go_on(self, its_id: str) -> str:
+        return f"Go on with: {self._common.command_line('resume', its_id)}"
 
     def _introduce(self, kind: str, its_id: str) -> None:
         if self._id is None:
@@ -77,3 +79,13 @@ class CrossvalProgress(_Display):
         self._introduce("Cross-validation", view.id)
         status, bar = render_crossval.status(view), ProgressBar(view.total, view.done)
         self._show(status, status, bar, lambda: render_crossval.rows(view))
+
+
+class TrialProgress(_Display):
+    def update(self, view: TrialView) -> None:
+        self._introduce("Trial", view.id)
+        status, bar = render_fewshot.status(view), ProgressBar(*render_fewshot.steps(view))
+        self._show(status, status, bar, str)
+
+    def _how_to_go_on(self, its_id: str) -> str:
+        return "The same command goes on with it."
