@@ -22,7 +22,7 @@ TABLE_1 = {
     "efficientnet-b0": 5_365_415,
     "transformer": 1_352_324,
 }
-IMAGENET_DAISY = 985
+IMAGENET_PALACE = 698
 
 
 @pytest.mark.parametrize("name", TABLE_1)
@@ -50,18 +50,18 @@ def test_learning_rates_change_at_the_appendixs_epochs():
     assert [baselines.learning_rate("transformer", e) for e in (29, 69, 70)] == [1e-4, 1e-6, 1e-7]
 
 
-def test_efficientnet_with_the_imagenet_weights_knows_a_daisy(tmp_path):
+def test_efficientnet_with_the_imagenet_weights_knows_a_palace(tmp_path):
     from sklearn.datasets import load_sample_image
 
     blobs = BlobStore(tmp_path)
     digest, notes = find_weights(None, blobs)
     if not digest:
         pytest.skip(notes[0])
-    image = load_sample_image("flower.jpg")[:426:2, 107:533:2].astype(np.float32)
+    image = load_sample_image("china.jpg")[:426:2, 107:533:2].astype(np.float32)
     features = np.asarray(efficientnet_b0(image.shape, blobs.path(digest))(image[None]))[0]
     head = safetensors.load_file(blobs.path(digest))
     logits = head["classifier.weight"] @ features + head["classifier.bias"]
-    assert logits.argmax() == IMAGENET_DAISY
+    assert logits.argmax() == IMAGENET_PALACE
 
 
 def test_weights_that_cannot_be_had_are_noted_and_a_wrong_file_is_refused(tmp_path, monkeypatch):
