@@ -62,24 +62,24 @@ class EmulatedBoard:
     ) -> None:
         self._device_id = next(self._device_ids)
         self._timings = timings
-        self._chip: Chip | None = None
+        self.chip: Chip | None = None
         self._port = f"emulated://{self._device_id}"
         self.frame_bytes = frame_bytes
 
     def flash(self, image: Image, clips: Sequence[bytes] = ()) -> Flashed:
         self.close()
-        flash = bytearray(image.flash)
+        flash = bytearray(image.moved_to(0))
         addresses: list[int | None] = []
         for clip in clips:
             fits = len(flash) + len(clip) <= NRF52840.flash_bytes
             addresses.append(len(flash) if fits else None)
             flash += clip * fits
-        self._chip = Chip(bytes(flash), self._device_id, self._timings)
-        protocol_emulated.chips[self._port] = self._chip
+        self.chip = Chip(bytes(flash), self._device_id, self._timings)
+        protocol_emulated.chips[self._port] = self.chip
         return Flashed(self._device_id, self._port, tuple(addresses))
 
     def close(self) -> None:
-        if self._chip:
+        if self.chip:
             del protocol_emulated.chips[self._port]
-            self._chip.close()
-            self._chip = None
+            self.chip.close()
+            self.chip = None

@@ -18,3 +18,10 @@ class CrashError(JobError):
 
     def __init__(self, message: str) -> None:
         super().__init__(FailureKind.MODEL_FAULT, message)
+
+
+class FirmwareError(CrashError):
+    """The emulator caught the image misusing a peripheral."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(f"the firmware {message}")

@@ -56,40 +56,41 @@ class Link:
             )
         self._port = port
         self._frame_bytes = frame_bytes
-        self._payload_bytes = (frame_bytes - protocol.FRAME_OVERHEAD_BYTES) & ~1
+        self.payload_bytes = (frame_bytes - protocol.FRAME_OVERHEAD_BYTES) & ~1
         self._sequence = 0
-        *identity, crystal = protocol.HELLO_REPLY.unpack(self._request(Kind.HELLO))
+        *identity, crystal = protocol.HELLO_REPLY.unpack(self.request(Kind.HELLO))
         image_id, device_id, clip_samples, label_count = identity
         self.hello = Hello(image_id, device_id, clip_samples, label_count, bool(crystal))
 
     def classify(self, clip: NDArray[np.int16]) -> Inference:
         """Sends the clip over the line."""
-        self._request(Kind.BEGIN)
-        pcm, step = clip.astype("<i2").tobytes(), self._payload_bytes
+        self.request(Kind.BEGIN)
+        pcm, step = clip.astype("<i2").tobytes(), self.payload_bytes
         for start in range(0, len(pcm), step):
-            self._request(Kind.PCM, pcm[start : start + step])
-        return self._inference(self._request(Kind.CLASSIFY))
+            self.request(Kind.PCM, pcm[start : start + step])
+        return self._inference(self.request(Kind.CLASSIFY))
 
     def classify_stored(self, address: int) -> Inference:
-        return self._inference(self._request(Kind.RUN, protocol.RUN_REQUEST.pack(address)))
+        return self._inference(self.request(Kind.RUN, protocol.RUN_REQUEST.pack(address)))
 
     def run_window(self, address: int, repeats: int, skip_model: bool, expected_s: float) -> int:
         """Repeats a stored clip with the marker high, and gives the cycles that this took."""
         request = protocol.WINDOW_REQUEST.pack(address, repeats, skip_model)
-        silences = 1 + math.ceil(expected_s / (self._port.timeout or math.inf))
-        return int(*protocol.WINDOW_REPLY.unpack(self._request(Kind.WINDOW, request, silences)))
+        return int(*protocol.WINDOW_REPLY.unpack(self.request(Kind.WINDOW, request, expected_s)))
 
     def _inference(self, cost: bytes) -> Inference:
-        labels, step = self.hello.label_count, self._payload_bytes
+        labels, step = self.hello.label_count, self.payload_bytes
         logits = b"".join(
-            self._request(
+            self.request(
                 Kind.LOGITS, protocol.LOGITS_REQUEST.pack(first, min(step, labels - first))
             )
             for first in range(0, labels, step)
         )
         return Inference(np.frombuffer(logits, np.int8), *protocol.COST_REPLY.unpack(cost))
 
-    def _request(self, kind: Kind, payload: bytes = b"", silences: int = 1) -> bytes:
+    def request(self, kind: Kind, payload: bytes = b"", expected_s: float = 0) -> bytes:
+        """The reply's payload. `expected_s` is for work that takes longer than a clip."""
+        silences = 1 + math.ceil(expected_s / (self._port.timeout or math.inf))
         self._sequence = (self._sequence + 1) % 256
         request = Frame(kind, self._sequence, payload).encode()
         for attempt in range(_ATTEMPTS):

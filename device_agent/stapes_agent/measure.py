@@ -2,6 +2,8 @@
 
 import math
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from statistics import median_low
 
@@ -9,7 +11,7 @@ import numpy as np
 import serial
 from numpy.typing import NDArray
 
-from stapes_agent.boards import Board, Meter
+from stapes_agent.boards import Board, Flashed, Meter
 from stapes_agent.faults import BoardError, CrashError
 from stapes_agent.interpreter import resolve
 from stapes_agent.link import Hello, Inference, Link
@@ -18,6 +20,7 @@ from stapes_core.chip import NRF52840
 from stapes_core.errors import FailureKind, JobError, StapesError
 from stapes_core.figures import Measurement, Origin
 from stapes_core.front_end import FrontEnd
+from stapes_firmware.graph import Graph
 from stapes_firmware.image import Image, build_image, estimate_image, self_test
 from stapes_firmware.image.protocol import BAUD_RATE, BLOCK_SAMPLES, TIMER_HZ
 from stapes_firmware.tflite_file import read_tflite
@@ -54,9 +57,13 @@ def measure(
     graph = read_tflite(tflite)
     build = resolve(tflite, build)
     image = build_image(spec, graph, build, tflite)
-    cycles = estimate_image(spec, graph, build).cycles * _MOST_CYCLES_PER_ESTIMATED[build.engine]
-    figures = measure_image(board, image, clips, expected_logits, cycles)
+    figures = measure_image(board, image, clips, expected_logits, most_cycles(spec, graph, build))
     return figures.model_copy(update={"build": build})
+
+
+def most_cycles(spec: FrontEnd, graph: Graph, build: Build) -> int:
+    """About the most that a clip can take."""
+    return estimate_image(spec, graph, build).cycles * _MOST_CYCLES_PER_ESTIMATED[build.engine]
 
 
 def measure_image(
@@ -99,6 +106,33 @@ def check_board(board: Board, with_meter: bool = True) -> Measurement:
         raise BoardError(f"the board fails its self-test: {error}") from error
 
 
+@contextmanager
+def linked(board: Board, image: Image, flashed: Flashed, expected_cycles: int) -> Iterator[Link]:
+    """The line to an image that was just flashed. A port that fails raises `BoardError`."""
+    timeout_s = board.line_timeout_s + _TIMEOUT_PER_EXPECTED_LATENCY * _seconds(expected_cycles)
+    try:
+        with serial.serial_for_url(
+            flashed.port, BAUD_RATE, timeout=timeout_s, write_timeout=timeout_s, exclusive=True
+        ) as port:
+            link = Link(port, board.frame_bytes)
+            _check_hello(link.hello, image, flashed.device_id)
+            yield link
+    except CrashError as error:
+        if flashed.image_address:
+            raise CrashError(f"{error}. The image began at {flashed.image_address:#010x}") from None
+        raise
+    except _PORT_ERRORS as error:
+        raise BoardError(f"the serial port {flashed.port} failed: {error}") from error
+
+
+def check_inference(
+    inference: Inference, image: Image, clip_samples: int, logits: NDArray[np.int8], number: int
+) -> None:
+    """Raises `JobError` unless clip `number` gave these logits, and its cost can be trusted."""
+    _check_cost(inference, image, clip_samples)
+    _check_logits(inference, logits, number)
+
+
 def _attempt(
     board: Board,
     image: Image,
@@ -108,35 +142,23 @@ def _attempt(
     with_meter: bool = True,
 ) -> Measurement:
     meter = board.meter if with_meter else None
-    timeout_s = board.line_timeout_s + _TIMEOUT_PER_EXPECTED_LATENCY * _seconds(expected_cycles)
     flashed = board.flash(image, [clip.astype("<i2").tobytes() for clip in clips])
-    try:
-        with serial.serial_for_url(
-            flashed.port, BAUD_RATE, timeout=timeout_s, write_timeout=timeout_s, exclusive=True
-        ) as port:
-            link = Link(port, board.frame_bytes)
-            _check_hello(link.hello, image, flashed.device_id)
-            _check_shapes(link.hello, clips, expected_logits)
-            runs = [
-                _run_clip(link, image, number, clips[number], address, expected, board.real)
-                for number, (address, expected) in enumerate(
-                    zip(flashed.clip_addresses, expected_logits, strict=True)
-                )
-            ]
-            counts = [[inference.cycles for inference in inferences] for inferences in runs]
-            medians = [median_low(each) for each in counts]
-            cycles = max(medians)
-            energy_mj = NRF52840.modelled_energy_mj(cycles)
-            if meter:
-                stored = zip(medians, flashed.clip_addresses, strict=True)
-                _, slowest = max(((n, at) for n, at in stored if at), default=(0, 0))
-                energy_mj = _metered_energy_mj(meter, link, slowest, cycles)
-    except CrashError as error:
-        if flashed.image_address:
-            raise CrashError(f"{error}. The image began at {flashed.image_address:#010x}") from None
-        raise
-    except _PORT_ERRORS as error:
-        raise BoardError(f"the serial port {flashed.port} failed: {error}") from error
+    with linked(board, image, flashed, expected_cycles) as link:
+        _check_shapes(link.hello, clips, expected_logits)
+        runs = [
+            _run_clip(link, image, number, clips[number], address, expected, board.real)
+            for number, (address, expected) in enumerate(
+                zip(flashed.clip_addresses, expected_logits, strict=True)
+            )
+        ]
+        counts = [[inference.cycles for inference in inferences] for inferences in runs]
+        medians = [median_low(each) for each in counts]
+        cycles = max(medians)
+        energy_mj = NRF52840.modelled_energy_mj(cycles)
+        if meter:
+            stored = zip(medians, flashed.clip_addresses, strict=True)
+            _, slowest = max(((n, at) for n, at in stored if at), default=(0, 0))
+            energy_mj = _metered_energy_mj(meter, link, slowest, cycles)
     spread_cycles = max(max(each) - min(each) for each in counts)
     return Measurement(
         cycles=cycles,
@@ -166,8 +188,7 @@ def _run_clip(
     inferences = []
     for _ in range(_RUNS_ON_SILICON if real and (address or not number) else 1):
         inference = link.classify_stored(address) if address else link.classify(clip)
-        _check_cost(inference, image, len(clip))
-        _check_logits(inference, expected_logits, number)
+        check_inference(inference, image, len(clip), expected_logits, number)
         inferences.append(inference)
     return inferences
 

@@ -8,11 +8,16 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from stapes_datasets.inspection import Task
-    from stapes_firmware.bundle import Evaluation, Prediction
+    from stapes_firmware.bundle import Evaluation, Match, Prediction
 
 
-def predict(bundle: Path | str, files: Iterable[Path | str] | Path | str) -> list[Prediction]:
-    """The label of each audio file, from the same logits as the board's."""
+def predict(
+    bundle: Path | str, files: Iterable[Path | str] | Path | str
+) -> list[Prediction | Match]:
+    """The label of each audio file, from the same logits as the board's.
+
+    An enrolled encoder gives `Match`es, whose label is None for a sound of no class.
+    """
     from stapes_firmware.bundle import Bundle
 
     return Bundle.load(bundle).predict(files)

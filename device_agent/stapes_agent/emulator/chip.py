@@ -11,8 +11,9 @@ from unicorn import arm_const
 from unicorn.unicorn_py3.unicorn import Uc
 
 from stapes_agent.emulator.cpu import Cause, Cpu, CpuFault
+from stapes_agent.emulator.nvmc import Nvmc
 from stapes_agent.emulator.timings import NRF52840_TIMINGS, Timings
-from stapes_agent.faults import CrashError
+from stapes_agent.faults import FirmwareError
 from stapes_core.chip import NRF52840
 from stapes_firmware.image.protocol import TIMER_HZ
 from stapes_firmware.image.registers import register_addresses
@@ -28,11 +29,6 @@ _TIMER_32_BITS = 3
 _BAUD_RATES = {0x01D6_0000: 115_200, 0x1000_0000: 1_000_000}
 
 
-class FirmwareError(CrashError):
-    def __init__(self, message: str) -> None:
-        super().__init__(f"the firmware {message}")
-
-
 class Chip:
     """Time passes only inside `run`. Call `close` when done."""
 
@@ -40,19 +36,16 @@ class Chip:
         self, flash: bytes, device_id: int, timings: Timings = NRF52840_TIMINGS, gpregret: int = 0
     ) -> None:
         self.cpu = Cpu(flash, timings)
+        self.nvmc = Nvmc(self.cpu)
+        self._device_id = device_id
         self.line_in = bytearray()  # from the host, not yet taken by DMA
         self.line_out = bytearray()
         self.marker_edges: list[int] = []  # the cycles at which it rose, fell, rose and so on
         self._names = {address: name for name, address in register_addresses().items()}
-        self._values = dict.fromkeys(self._names.values(), 0) | {
-            "FICR_DEVICEID0": device_id & 0xFFFF_FFFF,
-            "FICR_DEVICEID1": device_id >> 32,
-            "UICR_APPROTECT": 0x5A,
-            "POWER_GPREGRET": gpregret,
-            "TIMER0_PRESCALER": 4,
-        }
         self._on_write: dict[str, Callable[[int], None]] = {
             "CLOCK_TASKS_HFCLKSTART": self._start_crystal,
+            "NVMC_CONFIG": self.nvmc.configure,
+            "NVMC_ERASEPAGE": self.nvmc.erase,
             "NVMC_ICACHECNF": lambda value: self.cpu.enable_cache(bool(value & 1)),
             "SCB_CPACR": lambda value: self.cpu.enable_fpu(value >> 20 & 0xF == 0xF),
             "UARTE0_ENABLE": self._enable_uarte,
@@ -67,13 +60,29 @@ class Chip:
             "P0_OUTSET": lambda pins: self._drive(pins, high=True),
             "P0_OUTCLR": lambda pins: self._drive(pins, high=False),
         }
+        for page in {address & -_PAGE_BYTES for address in self._names}:
+            self.cpu.engine.mmio_map(page, _PAGE_BYTES, self._read, page, self._write, page)
+        self.power_up(gpregret)
+
+    def power_up(self, gpregret: int = 0) -> None:
+        """Starts afresh, with nothing kept but flash."""
+        self._values = dict.fromkeys(self._names.values(), 0) | {
+            "FICR_DEVICEID0": self._device_id & 0xFFFF_FFFF,
+            "FICR_DEVICEID1": self._device_id >> 32,
+            "UICR_APPROTECT": 0x5A,
+            "POWER_GPREGRET": gpregret,
+            "TIMER0_PRESCALER": 4,
+        }
         self._started_directions: set[str] = set()
         self._timer_started_at: int | None = None
         self._crystal_running = self._receiving = self._waiting = self._in_fault_handler = False
-        self._counted_until = 0
+        self._counted_until = self.cpu.cycles
+        self.line_in.clear()
+        self.line_out.clear()
+        self.nvmc.power_up()
+        self.cpu.enable_cache(False)
+        self.cpu.enable_fpu(False)
         engine = self.cpu.engine
-        for page in {address & -_PAGE_BYTES for address in self._names}:
-            engine.mmio_map(page, _PAGE_BYTES, self._read, page, self._write, page)
         engine.mem_write(NRF52840.ram_start, b"\xb7" * NRF52840.ram_bytes)  # not zero at power-up
         engine.reg_write(arm_const.UC_ARM_REG_SP, self._vector(0))
         self.cpu.jump(self._vector(4))
@@ -94,7 +103,7 @@ class Chip:
         """Until the firmware waits for more than `line_in` holds, or for about `max_cycles`."""
         end = self.cpu.cycles + max_cycles
         self._receive()
-        while self.cpu.cycles < end and not self._waiting:
+        while self.cpu.cycles < end and not self._waiting and self.nvmc.flash.powered:
             try:
                 self.cpu.run(end - self.cpu.cycles)
             except CpuFault as fault:
@@ -136,6 +145,8 @@ class Chip:
         if name == "UARTE0_EVENTS_ENDRX" and self._receiving:
             self._waiting = True
             self.cpu.pause()
+        if name == "NVMC_READY":
+            return self.nvmc.ready()
         return self._values[name]
 
     def _write(self, _: Uc, offset: int, size_bytes: int, value: int, page: int) -> None:

@@ -123,8 +123,17 @@ class Cpu:
         # Unicorn's stores are much faster to memory that cannot hold code.
         read = unicorn_const.UC_PROT_READ
         self.engine.mem_map(chip.ram_start, chip.ram_bytes, read | unicorn_const.UC_PROT_WRITE)
-        self.engine.mem_map(chip.flash_start, chip.flash_bytes, read | unicorn_const.UC_PROT_EXEC)
-        self.engine.mem_write(chip.flash_start, flash)
+        self.flash = mmap.mmap(-1, chip.flash_bytes)
+        """Whoever changes it must leave the code alone, which is translated and priced once."""
+        self.flash.write(flash)
+        self.engine.mem_map_ptr(
+            chip.flash_start,
+            chip.flash_bytes,
+            read | unicorn_const.UC_PROT_EXEC,
+            ctypes.addressof(ctypes.c_char.from_buffer(self.flash)),
+        )
+        self.on_flash_store: Callable[[int, int, int], bool] = lambda *_: False
+        """Gets the address, size and value. The core faults unless it returns true."""
         self.engine.hook_add(unicorn_const.UC_HOOK_MEM_INVALID, self._on_bad_address)
         self._bad_access: tuple[int, int] | None = None
         self._pc = 0
@@ -180,6 +189,9 @@ class Cpu:
     def enable_fpu(self, on: bool) -> None:
         self._counter.fpu_on = on
 
+    def stall(self, seconds: float) -> None:
+        self._counter.cycles += round(seconds * NRF52840.clock_hz)
+
     def jump(self, address: int) -> None:
         """Leaves any IT block, as taking an exception does."""
         self.engine.reg_write(arm_const.UC_ARM_REG_XPSR, _THUMB_STATE)
@@ -211,7 +223,12 @@ class Cpu:
         self.engine._Uc__finalizer()  # type: ignore[attr-defined]
         self._prices.release()
 
-    def _on_bad_address(self, _: Uc, access: int, address: int, *__: object) -> bool:
+    def _on_bad_address(
+        self, _: Uc, access: int, address: int, size_bytes: int, value: int, __: object
+    ) -> bool:
+        to_flash = access == unicorn_const.UC_MEM_WRITE_PROT
+        if to_flash and self.on_flash_store(address, size_bytes, value):
+            return True
         self._bad_access = self._bad_access or (access, address)
         return False
 

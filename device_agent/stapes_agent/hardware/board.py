@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from stapes_agent.boards import Flashed
 from stapes_agent.faults import BoardError
@@ -23,13 +23,17 @@ log = logging.getLogger(__name__)
 
 
 class RealBoard:
-    """Reserve it first, with `usb.reserved`."""
+    """Reserve it first, with `usb.reserved`.
+
+    With `boots_alone`, an image takes the launcher's place, and so outlasts a power cut.
+    """
 
     real = True
     frame_bytes = 64  # a J-Link's serial port can drop or spoil longer ones
     line_timeout_s = 0.5
 
-    def __init__(self, setup: BoardSetup) -> None:
+    def __init__(self, setup: BoardSetup, boots_alone: bool = False) -> None:
+        self._boots_alone = boots_alone
         self.setup = setup
         self.device_id: int | None = None
         self.meter = Ppk2Meter(setup.meter_serial, setup.supply_v) if setup.meter_serial else None
@@ -69,6 +73,13 @@ class RealBoard:
         """After `connect`: whether an agent has flashed the chip, and nothing else since."""
         return not self._flasher.stale(_paged(0, launcher()))
 
+    def count_own_erases(self, pages: Iterable[int]) -> None:
+        """After `flash`: those that the image is about to make itself. Raises `WornOutError`."""
+        assert self.device_id is not None
+        ledger = WearLedger(self.device_id, self.setup.erase_budget)
+        for page in pages:
+            ledger.count_erases([page])
+
     def restart(self) -> None:
         """After `connect`: lets whatever the chip holds run again."""
         self._flasher.start(0)
@@ -97,6 +108,7 @@ class RealBoard:
             image.id.hex(),
             NRF52840.pages_for(image.flash_bytes),
             {key: NRF52840.pages_for(len(clip)) for key, clip in by_key.items()},
+            self._boots_alone,
         )
         pages = _paged(0, launcher()) | _paged(image_page, image.moved_to(image_page))
         for key, page in clip_pages.items():

@@ -84,24 +84,29 @@ class WearLedger:
             raise WornOutError(self._budget)
 
     def place(
-        self, image_key: str, image_pages: int, clip_pages: Mapping[str, int]
+        self,
+        image_key: str,
+        image_pages: int,
+        clip_pages: Mapping[str, int],
+        at_start: bool = False,
     ) -> tuple[int, dict[str, int]]:
         """The first page of the image, and of each clip that has room. Keys stand for content.
 
         What may still be in flash keeps its place. Page 0 is the launcher's, unless the image
-        needs every page.
+        needs every page or is wanted `at_start`.
         """
         image = (
             self._still_usable(self._images.get(image_key))
             or self._find_room(image_pages, self._clips.values())
             or self._find_room(image_pages, taken=[])
         )
-        if image_pages == NRF52840.pages:
+        if at_start or image_pages == NRF52840.pages:
             image = Span(first=0, count=image_pages)
         if not image:
             raise WornOutError(self._budget)
         self._forget(image.pages)
-        self._images[image_key] = image
+        if image.first:  # or a later job would put the image, unasked, where the launcher belongs
+            self._images[image_key] = image
         placed = {key: span for key in clip_pages if (span := self._clips.get(key))}
         placed = {key: span for key, span in placed.items() if self._still_usable(span)}
         for key, count in clip_pages.items():

@@ -1,24 +1,29 @@
 """A bundle's text files: the firmware, the README, and the C library with its labels and test."""
 
 import json
-import string
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stapes_core.build import SCORE_ONE
 from stapes_firmware.bundle.manifest import Manifest
 from stapes_firmware.compiler.known_answers import noise_check
+from stapes_firmware.enrollment import episode_scores
+from stapes_firmware.enrollment.host import HostClasses
+from stapes_firmware.enrollment.layout import Encoder, Prototype, storage_bytes
 from stapes_firmware.front_end import log_mel
 from stapes_firmware.front_end.sources import array_definition
 from stapes_firmware.graph import Graph
 from stapes_firmware.image import build_image
 from stapes_firmware.library import library_sources
-from stapes_firmware.render import render
+from stapes_firmware.render import c_string, render
 
 _PREFIX = "stapes"
 _NOISE_RUNS = 256
-_PLAIN_IN_C = frozenset(f"{string.ascii_letters}{string.digits} _-.,+()".encode())
+_KNOWN_EXAMPLES = 3
+_TEST_PAGE_BYTES = 256
 
 
 def text_files(
@@ -30,33 +35,51 @@ def text_files(
 ) -> dict[str, str]:
     """Path in the bundle → text."""
     spec, build = manifest.front_end, manifest.build
-    library = library_sources(spec, graph, _PREFIX, build, tflite)
+    library = library_sources(spec, graph, _PREFIX, build, tflite, manifest.classes)
     names = {
         "build": build,
         "spec": spec,
         "window_ms": manifest.window_ms,
         "output": manifest.output,
         "labels_json": json.dumps(manifest.labels, ensure_ascii=False),
-        "label_literals": [_c_string(label) for label in manifest.labels],
+        "label_literals": [c_string(label) for label in manifest.labels],
         "known_clip": array_definition("known_clip", known_clip),
         "known_logits": array_definition("known_logits", np.asarray(known_logits, np.int8)),
         "log_mel_crc": zlib.crc32(log_mel(spec, known_clip[None], graph.input_scale).tobytes()),
         "noise_check": noise_check(graph, _PREFIX, _NOISE_RUNS),
     }
-    templates = {
-        "README.md": "README.md",
-        f"c/{_PREFIX}_labels.h": "labels.h",
-        f"c/{_PREFIX}_labels.c": "labels.c",
-        "c/known_answer_test.c": "known_answer_test.c",
-    }
+    templates = {"README.md": "README.md", "c/known_answer_test.c": "known_answer_test.c"}
+    if build.enrollment:
+        encoder = Encoder.of(spec, graph, build.enrollment, tflite)
+        templates["README.md"] = "encoder_README.md"
+        names |= {
+            "dims": encoder.dims,
+            "threshold": build.enrollment.threshold / SCORE_ONE,
+            "enrollment_check": _enrollment_check(encoder, manifest.classes, known_logits),
+        }
+    else:
+        templates |= {f"c/{_PREFIX}_{file}": file for file in ("labels.h", "labels.c")}
     return {
         **{path: render(__package__, file, _PREFIX, **names) for path, file in templates.items()},
         **{f"c/{name}": text for name, text in library.items()},
-        "firmware.hex": build_image(spec, graph, build, tflite).hex,
+        "firmware.hex": build_image(spec, graph, build, tflite, manifest.classes).hex,
     }
 
 
-def _c_string(text: str) -> str:
-    """A literal of the text's UTF-8. An octal escape, unlike a hex one, ends after three digits."""
-    escaped = (chr(byte) if byte in _PLAIN_IN_C else f"\\{byte:03o}" for byte in text.encode())
-    return f'"{"".join(escaped)}"'
+def _enrollment_check(
+    encoder: Encoder, classes: Sequence[Prototype], known_embedding: NDArray[np.int8]
+) -> str:
+    examples = np.random.default_rng(0).integers(-128, 128, (_KNOWN_EXAMPLES, encoder.dims))
+    embeddings = np.vstack([examples, known_embedding]).astype(np.int8)
+    support, query = np.arange(_KNOWN_EXAMPLES)[None, None], np.array([[_KNOWN_EXAMPLES]])
+    return render(
+        __package__,
+        "enrollment_check.c",
+        _PREFIX,
+        examples=_KNOWN_EXAMPLES,
+        known_examples=array_definition("known_examples", embeddings[:-1].ravel()),
+        score=episode_scores(embeddings, encoder.zero_point, support, query).item(),
+        shipped_score=HostClasses(encoder, None, classes).open().match(embeddings[-1])[0].score,
+        page_bytes=_TEST_PAGE_BYTES,
+        storage_bytes=storage_bytes(encoder.dims, 1, _TEST_PAGE_BYTES),
+    )

@@ -7,11 +7,12 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
-from stapes_core.build import Build
+from stapes_core.build import SCORE_ONE, Build
 from stapes_core.errors import NotFoundError, StapesError
 from stapes_core.front_end import FrontEnd
 from stapes_core.message import Digest, Message
 from stapes_firmware.classifier import check_fit
+from stapes_firmware.enrollment.layout import Prototype, encoder_id
 from stapes_firmware.graph import Graph, Tensor
 
 MANIFEST_FILE = "model.json"
@@ -32,6 +33,15 @@ class TensorSummary(Message):
         return cls(shape=tensor.shape, scale=float(tensor.scales[0]), zero_point=tensor.zero_point)
 
 
+class EnrolledClass(Prototype):
+    clips: tuple[str, ...] = Field((), description="Their hashes, so that none is enrolled twice")
+
+
+class Prototypes(Message):
+    encoder_id: str
+    classes: list[EnrolledClass]
+
+
 class Manifest(Message):
     """Further keys, such as the candidate's figures, are kept as they are."""
 
@@ -39,13 +49,18 @@ class Manifest(Message):
 
     format_version: Literal[1]
     tool_version: str
-    labels: list[str] = Field(description="In the order of the logits")
+    labels: list[str] = Field(description="In the order of the logits, or of an encoder's classes")
     front_end: FrontEnd
     window_ms: int
     input: TensorSummary
     output: TensorSummary
     model_sha256: Digest
     build: Build = Build()
+    prototypes: Prototypes | None = Field(None, exclude_if=lambda value: value is None)
+
+    @property
+    def classes(self) -> list[EnrolledClass]:
+        return self.prototypes.classes if self.prototypes else []
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
@@ -61,10 +76,33 @@ class Manifest(Message):
             raise ValueError("`window_ms` is not the length of the front end's clip")
         return self
 
+    @model_validator(mode="after")
+    def _holds_its_own_prototypes(self) -> Self:
+        enrollment, prototypes = self.build.enrollment, self.prototypes
+        if bool(enrollment) != bool(prototypes):
+            raise ValueError("`prototypes` and `build.enrollment` come together")
+        if not enrollment or not prototypes:
+            return self
+        if prototypes.encoder_id != encoder_id(self.front_end, self.model_sha256).hex():
+            raise ValueError("another encoder made its prototypes, so enroll the clips again")
+        if self.labels != [each.name for each in self.classes]:
+            raise ValueError("`labels` are not the names of its prototypes")
+        if len(self.classes) > enrollment.most_classes:
+            raise ValueError(f"it has room for only {enrollment.most_classes} classes")
+        for each in self.classes:
+            longest = each.examples * (SCORE_ONE + len(each.sum))  # with room for rounding
+            too_long = sum(value * value for value in each.sum) > longest**2
+            if too_long or len(each.sum) != math.prod(self.output.shape):
+                raise ValueError(f"the prototype of {each.name!r} is no sum of its embeddings")
+        return self
+
     def check_describes(self, graph: Graph) -> None:
         check_fit(self.front_end, graph)
         outputs = math.prod(graph.output.shape)
-        if outputs != len(self.labels):
+        if self.build.enrollment:
+            if self.output.shape != graph.output.shape:
+                raise StapesError(f"the model's output is not of the shape {self.output.shape}")
+        elif outputs != len(self.labels):
             raise StapesError(f"the model has {outputs} outputs, but {len(self.labels)} labels")
 
 

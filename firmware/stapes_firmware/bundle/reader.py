@@ -1,23 +1,42 @@
 """Runs a bundle on the host, with the logits that its firmware gives."""
 
 import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stapes_core.build import SCORE_ONE
 from stapes_core.dataset import STORED_RATE_HZ
 from stapes_core.errors import StapesError
 from stapes_datasets.audio import load_window
 from stapes_datasets.inspection import Task
+from stapes_datasets.layouts.detect import open_listing
 from stapes_datasets.prepare import read_labelled
 from stapes_datasets.text import printable
 from stapes_firmware import classifier
-from stapes_firmware.bundle.manifest import MANIFEST_FILE, MODEL_FILE, Manifest, read_manifest
-from stapes_firmware.bundle.results import Evaluation, Outcome, Prediction
+from stapes_firmware.bundle.clips import read_windows
+from stapes_firmware.bundle.manifest import (
+    MANIFEST_FILE,
+    MODEL_FILE,
+    EnrolledClass,
+    Manifest,
+    read_manifest,
+)
+from stapes_firmware.bundle.results import (
+    EnrolledEvaluation,
+    Evaluation,
+    Match,
+    Outcome,
+    Prediction,
+)
+from stapes_firmware.enrollment.host import HostClasses
+from stapes_firmware.enrollment.layout import Encoder
 from stapes_firmware.front_end.samples import front_end_samples
 from stapes_firmware.graph import Graph
 from stapes_firmware.tflite_file import read_tflite
@@ -29,6 +48,7 @@ _BATCH_CLIPS = 64
 class Bundle:
     manifest: Manifest
     graph: Graph
+    tflite: bytes = field(repr=False)
 
     @classmethod
     def load(cls, folder: Path | str) -> Self:
@@ -45,15 +65,42 @@ class Bundle:
             raise StapesError(f"{folder / MODEL_FILE} can't be read: {error.strerror}") from error
         except StapesError as error:
             raise StapesError(f"The bundle {folder} is damaged: {error}") from error
-        return cls(manifest, graph)
+        return cls(manifest, graph, tflite)
 
     @property
     def labels(self) -> list[str]:
-        """In the order of the logits."""
+        """In the order of the logits, or of an encoder's classes."""
         return list(self.manifest.labels)
 
+    @property
+    def classes(self) -> list[EnrolledClass]:
+        return self.manifest.classes
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        """Raises `StapesError` for a classifier."""
+        if not (enrollment := self.manifest.build.enrollment):
+            raise StapesError(
+                "This bundle is a classifier, whose labels are fixed. Enrollment needs an encoder: "
+                "export one from `stapes search DATA --task fewshot`."
+            )
+        return Encoder.of(self.manifest.front_end, self.graph, enrollment, self.tflite)
+
+    @property
+    def threshold(self) -> float:
+        """An encoder's, as a cosine."""
+        return self.encoder.enrollment.threshold / SCORE_ONE
+
+    def with_threshold(self, score: int) -> Self:
+        enrollment = self.encoder.enrollment.model_copy(update={"threshold": score})
+        build = self.manifest.build.model_copy(update={"enrollment": enrollment})
+        return replace(self, manifest=self.manifest.model_copy(update={"build": build}))
+
     def logits(self, windows: NDArray[np.int16]) -> NDArray[np.int8]:
-        """[clips, window samples] at 16 kHz, whatever the model's rate, → [clips, labels]."""
+        """[clips, window samples] at 16 kHz, whatever the model's rate, → [clips, labels].
+
+        An encoder gives its embeddings.
+        """
         samples = self.manifest.window_ms * STORED_RATE_HZ // 1000
         if windows.dtype != np.int16 or windows.shape[1:] != (samples,):
             raise StapesError(
@@ -63,20 +110,27 @@ class Bundle:
         spec = self.manifest.front_end
         return classifier.logits(spec, self.graph, front_end_samples(spec, windows))
 
-    def predict(self, paths: Iterable[Path | str] | Path | str) -> list[Prediction]:
+    def predict(self, paths: Iterable[Path | str] | Path | str) -> list[Prediction | Match]:
         """One for each file, cut as in training. Raises `StapesError` for an unreadable file."""
         files = [Path(paths)] if isinstance(paths, Path | str) else [Path(path) for path in paths]
-        predictions: list[Prediction] = []
+        self._check_has_classes()
+        predictions: list[Prediction | Match] = []
         for start in range(0, len(files), _BATCH_CLIPS):
             batch = files[start : start + _BATCH_CLIPS]
             windows = np.stack([load_window(file, self.manifest.window_ms) for file in batch])
-            predictions += map(self._prediction, batch, self.logits(windows))
+            if self.classes:
+                predictions += self._matches(map(str, batch), windows)
+            else:
+                predictions += map(self._prediction, batch, self.logits(windows))
         return predictions
 
     def evaluate(
         self, source: Path | str, pattern: str | None = None, label: Task | None = None
     ) -> Evaluation:
         """Scores every clip of a labelled set, in any layout that a search takes."""
+        self._check_has_classes()
+        if self.classes:
+            return self._evaluate_enrolled(Path(source), pattern, label)
         labels = self.labels
         clips = read_labelled(Path(source), self.manifest.window_ms, pattern, labels, label)
         outcomes: list[Outcome] = []
@@ -84,6 +138,39 @@ class Bundle:
             predicted = [labels[best] for best in self.logits(batch.windows).argmax(axis=1)]
             outcomes += map(Outcome, batch.labels, predicted, batch.speakers)
         return Evaluation.of(outcomes, labels, clips.skipped)
+
+    def _check_has_classes(self) -> None:
+        if self.manifest.build.enrollment and not self.classes:
+            raise StapesError(
+                "This bundle is an encoder with no class yet. Put a few clips in a folder for each "
+                "word, and run `stapes fewshot enroll BUNDLE WORDS -o BUNDLE`."
+            )
+
+    def _evaluate_enrolled(
+        self, source: Path, pattern: str | None, task: Task | None
+    ) -> Evaluation:
+        outcomes: list[Outcome] = []
+        with open_listing(source, pattern, self.labels, task) as listing:
+            clips = read_windows(listing, self.manifest.window_ms, source)
+            while batch := list(islice(clips, _BATCH_CLIPS)):
+                entries, windows = zip(*batch, strict=True)
+                matches = self._matches((entry.file.name for entry in entries), np.stack(windows))
+                for entry, match in zip(entries, matches, strict=True):
+                    outcomes.append(Outcome(entry.label, match.label, entry.speaker))
+        return EnrolledEvaluation.at(self.threshold, outcomes, self.labels, listing.skipped)
+
+    def _matches(self, paths: Iterable[str], windows: NDArray[np.int16]) -> Iterator[Match]:
+        store, labels = HostClasses(self.encoder, None, self.classes).open(), self.labels
+        for path, embedding in zip(paths, self.logits(windows), strict=True):
+            nearest, scores = store.match(embedding)
+            yield Match(
+                path=printable(path),
+                label=labels[nearest.number] if nearest.accepted else None,
+                nearest=labels[nearest.number],
+                similarity=nearest.score / SCORE_ONE,
+                similarities={name: scores[n] / SCORE_ONE for n, name in enumerate(labels)},
+                embedding=embedding.tolist(),
+            )
 
     def _prediction(self, file: Path, logits: NDArray[np.int8]) -> Prediction:
         below_best = (logits.astype(np.float64) - logits.max()) * self.graph.output.scales[0]

@@ -9,6 +9,7 @@ from pydantic import Field
 from stapes_core.message import Message
 from stapes_datasets.inspection import Skipped
 from stapes_datasets.text import natural_order
+from stapes_firmware.enrollment.changes import EnrollmentCost
 
 
 class Prediction(Message):
@@ -18,9 +19,20 @@ class Prediction(Message):
     logits: list[int] = Field(description="int8, in the order of the bundle's labels")
 
 
+class Match(Message):
+    """An enrolled encoder's prediction."""
+
+    path: str
+    label: str | None = Field(description="None if the sound is none of the classes")
+    nearest: str
+    similarity: float = Field(description="The cosine with `nearest`")
+    similarities: dict[str, float]
+    embedding: list[int] = Field(description="int8")
+
+
 class Outcome(NamedTuple):
     label: str
-    predicted: str
+    predicted: str | None
     speaker: str | None
 
 
@@ -35,7 +47,7 @@ class Score(Message):
 
 
 class Evaluation(Message):
-    accuracy: float
+    accuracy: float | None = Field(description="None if an encoder was given only unknown words")
     clips: int = Field(description="Those scored, so none of `skipped`")
     per_label: dict[str, Score] = Field(description="The labels that the set has")
     per_speaker: dict[str, Score] = Field(description="The speakers that could be told")
@@ -49,7 +61,7 @@ class Evaluation(Message):
         pairs = Counter((outcome.label, outcome.predicted) for outcome in outcomes)
         present = [label for label in labels if label in by_label]
         return cls(
-            accuracy=Score.of(outcomes).accuracy,
+            accuracy=Score.of(outcomes).accuracy if outcomes else None,
             clips=len(outcomes),
             per_label={label: Score.of(by_label[label]) for label in present},
             per_speaker={
@@ -58,6 +70,50 @@ class Evaluation(Message):
             confusion={true: {said: pairs[true, said] for said in labels} for true in present},
             skipped=skipped,
         )
+
+
+class EnrolledEvaluation(Evaluation):
+    """`accuracy` and `clips` are of the enrolled classes, where a rejected clip is wrong."""
+
+    threshold: float
+    rejected: dict[str, int] = Field(description="Enrolled class → clips; not in `confusion`")
+    unknown_clips: int = Field(description="Those of words that are not enrolled")
+    unknown_accepted: float | None = Field(description="The share of them taken for a class")
+
+    @classmethod
+    def at(
+        cls,
+        threshold: float,
+        outcomes: Sequence[Outcome],
+        labels: Sequence[str],
+        skipped: list[Skipped],
+    ) -> Self:
+        known = [outcome for outcome in outcomes if outcome.label in labels]
+        accepted = [each.predicted is not None for each in outcomes if each.label not in labels]
+        closed = Evaluation.of(known, labels, skipped)
+        rejected = Counter(outcome.label for outcome in known if outcome.predicted is None)
+        return cls(
+            **dict(closed),
+            threshold=threshold,
+            rejected={label: rejected[label] for label in closed.per_label},
+            unknown_clips=len(accepted),
+            unknown_accepted=sum(accepted) / len(accepted) if accepted else None,
+        )
+
+
+class Enrolled(Message):
+    """What an enrollment did."""
+
+    folder: str
+    ran_on: str
+    classes: dict[str, int] = Field(description="Name → examples, earlier ones included")
+    most_classes: int
+    threshold: float = Field(description="A cosine")
+    added: dict[str, int] = Field(description="Name → clips")
+    removed: list[str]
+    skipped: list[Skipped]
+    caveats: list[str]
+    cost: EnrollmentCost | None = Field(description="None on the host")
 
 
 def _group(named: Iterable[tuple[str, Outcome]]) -> dict[str, list[Outcome]]:

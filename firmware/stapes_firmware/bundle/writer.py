@@ -17,19 +17,25 @@ from stapes_firmware.bundle.manifest import (
     FORMAT_VERSION,
     MANIFEST_FILE,
     MODEL_FILE,
+    EnrolledClass,
+    Prototypes,
     TensorSummary,
     parse_manifest,
     read_manifest,
 )
-from stapes_firmware.files import place_files
+from stapes_firmware.bundle.reader import Bundle
+from stapes_firmware.enrollment.layout import encoder_id
+from stapes_firmware.files import check_files, place_files
 from stapes_firmware.tflite_file import read_tflite
 
-# Left behind by a bundle for the other engine, these would break the library's build.
-_ONE_ENGINE_FILES = {
+# Left behind by a bundle of another engine or kind, these would break the library's build.
+_OPTIONAL_FILES = {
     f"c/stapes_{name}"
     for name in (
         *("kernels.h", "network_m4.S"),
         *("tflm.h", "tflm.cc", "tflm_operators.h", "tflm_operators.cc"),
+        *("labels.h", "labels.c"),
+        *("enrollment.h", "enrollment.c", "banks.h", "cosine.h", "encoder.c"),
     )
 }
 
@@ -39,54 +45,85 @@ def write_bundle(
     *,
     tflite: bytes,
     spec: FrontEnd,
-    labels: Sequence[str],
+    labels: Sequence[str] = (),
     window_ms: int,
-    known_clip: NDArray[np.int16],
-    known_logits: NDArray[np.int8],
+    known_clip: NDArray[np.int16] | None = None,
+    known_logits: NDArray[np.int8] | None = None,
     report: Mapping[str, Any],
     build: Build = DEFAULT_BUILD,
+    classes: Sequence[EnrolledClass] = (),
 ) -> None:
     """Replaces an earlier bundle in `folder`, but no other file.
 
-    `known_clip` goes into the C test as it is, so it should be nobody's voice. The keys of
-    `report` join `model.json`, where the bundle's own keys win. With a measurement's `build`,
-    the firmware is the image that was measured.
+    `known_clip` goes into the C test as it is, so it should be nobody's voice; the default is
+    synthetic. The keys of `report` join `model.json`, where the bundle's own keys win. With a
+    measurement's `build`, the firmware is the image that was measured. An encoder has no `labels`,
+    and may have `classes`.
     """
     # Here, so that running a bundle doesn't wait for the tools that build one.
     from stapes_firmware.bundle.contents import text_files
 
     graph = read_tflite(tflite)
+    model_sha256 = hashlib.sha256(tflite).hexdigest()
+    made_by = encoder_id(spec, model_sha256).hex()
+    prototypes = Prototypes(encoder_id=made_by, classes=list(classes)) if build.enrollment else None
     manifest = parse_manifest(
         {
             **report,
             "format_version": FORMAT_VERSION,
             "tool_version": metadata.version("stapes"),
-            "labels": list(labels),
+            "labels": list(labels) or [each.name for each in classes],
             "front_end": spec,
             "window_ms": window_ms,
             "input": TensorSummary.of(graph.input),
             "output": TensorSummary.of(graph.output),
-            "model_sha256": hashlib.sha256(tflite).hexdigest(),
+            "model_sha256": model_sha256,
             "build": build,
+            "prototypes": prototypes,
         }
     )
     manifest.check_describes(graph)
-    if not np.array_equal(classifier.logits(spec, graph, known_clip[None])[0], known_logits):
+    known_clip = _sweep(spec.clip_samples) if known_clip is None else known_clip
+    logits = classifier.logits(spec, graph, known_clip[None])[0]
+    if known_logits is not None and not np.array_equal(logits, known_logits):
         raise StapesError("the model does not give the known logits for the known clip")
-    texts = text_files(manifest, graph, tflite, known_clip, known_logits)
+    texts = text_files(manifest, graph, tflite, known_clip, logits)
     files = {name: text.encode() for name, text in texts.items()}
     described = f"{manifest.model_dump_json(indent=2)}\n".encode()
     place_bundle(folder, {**files, MANIFEST_FILE: described, MODEL_FILE: tflite})
+
+
+def rewrite_bundle(folder: Path, bundle: Bundle, classes: Sequence[EnrolledClass]) -> None:
+    """Writes an encoder's bundle again, with other classes."""
+    manifest = bundle.manifest
+    write_bundle(
+        folder,
+        tflite=bundle.tflite,
+        spec=manifest.front_end,
+        window_ms=manifest.window_ms,
+        report=manifest.model_extra or {},
+        build=manifest.build,
+        classes=classes,
+    )
+
+
+def check_place(folder: Path) -> None:
+    """Raises `StapesError`, before long work, for the usual reasons that `place_bundle` would."""
+    holds_bundle = _holds_bundle(folder)
+    names = (MANIFEST_FILE, MODEL_FILE, "README.md", "firmware.hex")
+    check_files(folder, names, lambda _: holds_bundle)
 
 
 def place_bundle(folder: Path, files: Mapping[str, bytes]) -> None:
     """Writes a bundle's files (path inside it → content) over an earlier bundle, but no other."""
     if any(Path(name).anchor or ".." in Path(name).parts for name in files):
         raise StapesError("the bundle names a file outside its own folder")
-    # In this order, a write that is cut short leaves a bundle that loads as damaged.
-    names = sorted(files, key=lambda name: (name != MANIFEST_FILE, name == MODEL_FILE))
-    stale = sorted(_ONE_ENGINE_FILES - set(names))
     holds_bundle = _holds_bundle(folder)
+    # In this order, a write that is cut short leaves a bundle that loads as damaged or, if only
+    # an encoder's classes were changing, with the classes that it had.
+    first, last = (MODEL_FILE, MANIFEST_FILE) if holds_bundle else (MANIFEST_FILE, MODEL_FILE)
+    names = sorted(files, key=lambda name: (name != first, name == last))
+    stale = sorted(_OPTIONAL_FILES - set(names))
     place_files(folder, {name: files[name] for name in names}, lambda _: holds_bundle, stale)
 
 
@@ -96,3 +133,10 @@ def _holds_bundle(folder: Path) -> bool:
     except StapesError:
         return False
     return True
+
+
+def _sweep(samples: int) -> NDArray[np.int16]:
+    """The known-answer test's input: a rising tone in noise, so that no one's voice is shipped."""
+    time = np.arange(samples)
+    tone = 8000 * np.sin(np.pi * time / samples) * np.sin(np.pi * time**2 / (2 * samples))
+    return np.asarray(tone + np.random.default_rng(0).normal(0, 100, samples), np.int16)

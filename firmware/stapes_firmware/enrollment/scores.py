@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stapes_core.errors import StapesError
-from stapes_firmware import toolchain
-from stapes_firmware.enrollment.layout import MOST_EXAMPLES, read_c
+from stapes_firmware.enrollment import host
+from stapes_firmware.enrollment.layout import MOST_EXAMPLES
 
 
 @cache
 def _library() -> ctypes.CDLL:
-    sources = {name: read_c(name) for name in ("stapes_cosine.h", "host_scores.c")}
-    library = toolchain.host_library("scores", sources)
+    library = host.library()
     pointer, size = ctypes.c_void_p, ctypes.c_size_t
     library.directions_of.argtypes = (pointer, size, size, ctypes.c_int32, pointer, pointer)
     library.score_episodes.argtypes = (pointer, size, pointer, pointer, *[size] * 4, *[pointer] * 3)

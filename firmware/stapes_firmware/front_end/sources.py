@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from stapes_core.front_end import FrontEnd
 from stapes_firmware.front_end.kapre_tables import kapre_numbers, kapre_tables
 from stapes_firmware.front_end.tables import fft_tables, hop_samples, mel_slopes
+from stapes_firmware.render import with_prefix
 from stapes_firmware.toolchain import Sources
 
 _FILES = (
@@ -28,11 +29,8 @@ def read_c(name: str) -> str:
 
 
 def front_end_sources(prefix: str = "stapes", kapre: bool = False) -> Sources:
-    def renamed(text: str) -> str:
-        return text.replace("STAPES_", f"{prefix.upper()}_").replace("stapes_", f"{prefix}_")
-
     files = (*_FILES, "stapes_kapre.h") if kapre else _FILES
-    return {renamed(name): renamed(read_c(name)) for name in files}
+    return with_prefix({name: read_c(name) for name in files}, prefix)
 
 
 def config_definition(

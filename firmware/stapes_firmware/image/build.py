@@ -1,11 +1,15 @@
 """A model's image, and what it will cost without building it."""
 
 import math
+from collections.abc import Sequence
 
 from stapes_core.build import DEFAULT_BUILD, Build
 from stapes_core.figures import Footprint
 from stapes_core.front_end import FrontEnd
 from stapes_firmware.compiler import estimate_network
+from stapes_firmware.enrollment import layout
+from stapes_firmware.enrollment.host import storage_with
+from stapes_firmware.enrollment.sources import shared_sources
 from stapes_firmware.fit import STACK_BYTES
 from stapes_firmware.front_end import estimate_front_end
 from stapes_firmware.front_end.sources import front_end_sources
@@ -26,14 +30,21 @@ _STACK_BYTES = {"compiled": STACK_BYTES, "tflm": tflm_objects.STACK_BYTES}
 _RUNTIME_FLASH_BYTES = 2440
 _RUNTIME_VARIABLE_BYTES = 1072
 _CYCLES_PER_TIMED_STEP = 36
+# What enrollment adds, beside its storage and its state.
+_ENROLLMENT_FLASH_BYTES = 2900
+_ENROLLMENT_VARIABLE_BYTES = 76
 
 
 def build_image(
-    spec: FrontEnd, graph: Graph, build: Build = DEFAULT_BUILD, tflite: bytes | None = None
+    spec: FrontEnd,
+    graph: Graph,
+    build: Build = DEFAULT_BUILD,
+    tflite: bytes | None = None,
+    classes: Sequence[layout.Prototype] = (),
 ) -> Image:
     """The same input gives the same bytes. Raises `JobError(TOO_LARGE)` if it does not fit.
 
-    `tflite` is as for `library_sources`.
+    `tflite` is as for `library_sources`. An encoder's `classes` go into its storage.
     """
     shared = front_end_sources()
     prebuilt = {file: cached_object(file, shared) for file in code_files(shared)}
@@ -42,10 +53,18 @@ def build_image(
         tflite = tflite or write_tflite(graph)
         installation = find_installation(build.library_sha256)
         objects += tflm_objects.linker_inputs(installation, ModelFile(tflite).kinds)
+    other_c = ["stapes_network.c"] if build.engine == "tflm" else []
+    storage = b""
+    if build.enrollment:
+        tflite = tflite or write_tflite(graph)
+        encoder = layout.Encoder.of(spec, graph, build.enrollment, tflite)
+        enrollment = shared_sources(encoder.dims, build.enrollment.most_classes)
+        objects.append(cached_object("stapes_enrollment.c", enrollment, ["-Os"]))
+        other_c.append("stapes_encoder.c")
+        storage = storage_with(encoder, classes)
     sources = library_sources(spec, graph, build=build, tflite=tflite)
     rest = {file: text for file, text in sources.items() if file not in prebuilt}
-    other_c = ["stapes_network.c"] if build.engine == "tflm" else []
-    return link_image(rest, objects, _STACK_BYTES[build.engine], other_c)
+    return link_image(rest, objects, _STACK_BYTES[build.engine], other_c, storage)
 
 
 def estimate_image(spec: FrontEnd, graph: Graph, build: Build = DEFAULT_BUILD) -> Footprint:
@@ -57,8 +76,13 @@ def estimate_image(spec: FrontEnd, graph: Graph, build: Build = DEFAULT_BUILD) -
         network = estimate_network(graph, build.least_ram)
     timed_steps = math.ceil(spec.clip_samples / BLOCK_SAMPLES) + 2  # the reset and the network
     runtime_ram_bytes = _RUNTIME_VARIABLE_BYTES + _STACK_BYTES[build.engine]
+    runtime_flash_bytes = _RUNTIME_FLASH_BYTES
+    if build.enrollment:
+        sizes = graph.output.size, build.enrollment.most_classes
+        runtime_flash_bytes += _ENROLLMENT_FLASH_BYTES + layout.storage_bytes(*sizes)
+        runtime_ram_bytes += _ENROLLMENT_VARIABLE_BYTES + layout.state_bytes(*sizes)
     return Footprint(
         cycles=front_end.cycles + network.cycles + timed_steps * _CYCLES_PER_TIMED_STEP,
-        flash_bytes=front_end.flash_bytes + network.flash_bytes + _RUNTIME_FLASH_BYTES,
+        flash_bytes=front_end.flash_bytes + network.flash_bytes + runtime_flash_bytes,
         ram_bytes=front_end.ram_bytes + network.arena_bytes + runtime_ram_bytes,
     )

@@ -28,6 +28,9 @@ RUN_REQUEST = struct.Struct("<I")  # the clip's address
 WINDOW_REQUEST = struct.Struct("<IHH")  # the clip's address, repeats, whether to skip the model
 WINDOW_REPLY = struct.Struct("<I")  # cycles while the marker was high
 LOGITS_REQUEST = struct.Struct("<HH")  # first, count
+CHANGE_REPLY = struct.Struct("<III")  # status, cycles of computing, cycles of waiting for flash
+MATCH_REPLY = struct.Struct("<IIiiI")  # status, cycles, the best class, its score, accepted
+STORAGE_REQUEST = struct.Struct("<II")  # offset, bytes
 FAULT_REPORT = struct.Struct("<III")  # PC, CFSR, BFAR
 MIN_FRAME_BYTES = FRAME_OVERHEAD_BYTES + HELLO_REPLY.size
 
@@ -40,6 +43,11 @@ class Kind(IntEnum):
     LOGITS = 5
     RUN = 6
     WINDOW = 7
+    NAME = 8  # this and the next four only in an encoder's image
+    ENROLL = 9
+    REMOVE = 10
+    MATCH = 11
+    STORAGE = 12
     REPLY = 0x80
     REFUSED = 0x81
     FAULT = 0x82

@@ -18,6 +18,7 @@ from stapes_firmware.image.linker import (
     link,
     runtime_source,
 )
+from stapes_firmware.nor_flash import ERASED
 from stapes_firmware.toolchain import Sources
 
 
@@ -28,23 +29,30 @@ class Image:
     ram_bytes: int  # the stack's reserve included
     stack_bytes: int
     compiled: Compiled = field(compare=False, repr=False)
+    storage: bytes = field(default=b"", repr=False)  # an encoder's classes, on the pages after
 
     @property
     def flash_bytes(self) -> int:
-        return len(self.flash)
+        return len(self.flash) + len(self.storage)
+
+    @property
+    def storage_offset(self) -> int:
+        return NRF52840.pages_for(len(self.flash)) * NRF52840.page_bytes
 
     @property
     def hex(self) -> str:
-        return write_hex({0: self.flash})
+        """Erased storage is in it too, so that flashing leaves no earlier class behind."""
+        return write_hex({0: self.flash, self.storage_offset: self.storage})
 
     def moved_to(self, page: int) -> bytes:
         """The same size, id and instructions, with other addresses in them. `launcher` starts it.
 
         A page is a multiple of the instruction cache's size, so the cycles are the same too.
         """
-        if not page:
-            return self.flash
-        return self.compiled.link(page * NRF52840.page_bytes).flash + self.id
+        code = (
+            self.compiled.link(page * NRF52840.page_bytes).flash + self.id if page else self.flash
+        )
+        return code.ljust(self.storage_offset, ERASED) + self.storage if self.storage else code
 
 
 def link_image(
@@ -52,25 +60,34 @@ def link_image(
     objects: Sequence[Path] = (),
     stack_bytes: int = STACK_BYTES,
     other_c: Sequence[str] = (),
+    storage: bytes = b"",
 ) -> Image:
     """`sources` holds `stapes_model.c`, and its headers and assembly.
 
-    Of its other C files, only those in `other_c` are compiled, in one go with it.
+    Of its other C files, only those in `other_c` are compiled, in one go with it. With
+    `storage`, the image is an encoder's.
     """
     glue = "".join(f'#include "{file}"\n' for file in other_c) + runtime_source("board_model.c")
     assembly = [file for file in code_files(sources) if not file.endswith(".c")]
+    runtime = [_runtime_object("startup.c"), _runtime_object("serial.c")]
+    if storage:
+        header = {"stapes_enrollment.h": sources["stapes_enrollment.h"]}
+        runtime.append(_runtime_object("server.c", flags=["-DENROLLMENT"]))
+        runtime.append(_runtime_object("enrollment_server.c", header))
+    else:
+        runtime.append(_runtime_object("server.c"))
     compiled = compile_files(
         {**sources, "board_model.c": glue},
         files=["board_model.c", *assembly],
         entry="on_reset",
         stack_bytes=stack_bytes,
-        objects=[*map(_runtime_object, ("startup.c", "serial.c", "server.c")), *objects],
+        objects=[*runtime, *objects],
     )
     program = compiled.link()
     image_id = hashlib.sha256(program.flash).digest()[: protocol.IMAGE_ID_BYTES]
     flash = program.flash + image_id
-    check_size(len(flash), program.ram_bytes)
-    return Image(flash, image_id, program.ram_bytes, stack_bytes, compiled)
+    check_size(len(flash) + len(storage), program.ram_bytes)
+    return Image(flash, image_id, program.ram_bytes, stack_bytes, compiled, storage)
 
 
 @cache
@@ -79,6 +96,7 @@ def launcher() -> bytes:
     return link({}, [], "launch", STACK_BYTES, [_runtime_object("launcher.c")]).flash
 
 
-def _runtime_object(file: str) -> Path:
+def _runtime_object(file: str, headers: Sources | None = None, flags: Sequence[str] = ()) -> Path:
     sources = {name: runtime_source(name) for name in ("registers.h", "runtime.h", file)}
-    return cached_object(file, {**sources, "protocol.h": protocol.c_header()}, ["-Os"])
+    sources |= {"protocol.h": protocol.c_header(), **(headers or {})}
+    return cached_object(file, sources, ["-Os", *flags])

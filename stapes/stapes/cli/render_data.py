@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from rich.console import Group, RenderableType
+from rich.text import Text
 
 from stapes.cli.text import facts, percent, plain, some, table
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from stapes_datasets.inspection import Inspection, Skipped
     from stapes_datasets.segmenting.cut import Segmentation
     from stapes_datasets.synthesis.make import Synthesis
-    from stapes_firmware.bundle import Evaluation, Prediction
+    from stapes_firmware.bundle import Enrolled, Evaluation, Match, Prediction
 
 BRIEF_ITEMS = 8
 FULL_NAMES = 120
@@ -98,14 +99,40 @@ def analysis(found: Analysis) -> RenderableType:
     return facts([*rows, *(("Note", note) for note in found.notes), ("Report", found.report)])
 
 
-def predictions(results: Sequence[Prediction]) -> RenderableType:
-    rows = table("File", "Label", "Confidence", left=2)
+def predictions(results: Sequence[Prediction | Match]) -> RenderableType:
+    from stapes_firmware.bundle import Match
+
+    labelled = table("File", "Label", "Confidence", left=2)
+    matched = table("File", "Label", "Nearest", "Cosine", left=3)
     for result in results:
-        rows.add_row(plain(result.path), plain(result.label), percent(result.confidence))
-    return rows
+        if isinstance(result, Match):
+            label = plain(result.label) if result.label else Text("(none of them)", "italic")
+            matched.add_row(
+                plain(result.path), label, plain(result.nearest), f"{result.similarity:.3f}"
+            )
+        else:
+            labelled.add_row(plain(result.path), plain(result.label), percent(result.confidence))
+    return matched if matched.rows else labelled
+
+
+def enrolled(result: Enrolled) -> RenderableType:
+    rows = table("Class", "Examples", "New")
+    for name, examples in result.classes.items():
+        rows.add_row(plain(name), str(examples), str(result.added.get(name, "")))
+    lines = [("Removed", some(result.removed, FULL_NAMES))] if result.removed else []
+    lines += _files("Skipped", result.skipped, BRIEF_ITEMS)
+    lines += [("Note", caveat) for caveat in result.caveats]
+    lines.append(("Threshold", f"A cosine under {result.threshold:.3f} is none of them"))
+    if cost := result.cost:
+        spent = f"{cost.compute_ms:.1f} ms of computing and {cost.flash_ms:.0f} ms of flash"
+        lines.append(("Board", f"{result.ran_on}: {spent}, {cost.origin}"))
+    held = f"{len(result.classes)} of at most {result.most_classes} classes"
+    return Group(rows, "", facts([*lines, ("Bundle", f"{result.folder}, with {held}")]))
 
 
 def evaluation(result: Evaluation) -> RenderableType:
+    from stapes_firmware.bundle import EnrolledEvaluation
+
     parts: list[RenderableType] = []
     for heading, scores in (("Label", result.per_label), ("Speaker", result.per_speaker)):
         if 0 < len(scores) <= FULL_NAMES:
@@ -113,8 +140,16 @@ def evaluation(result: Evaluation) -> RenderableType:
             for name, score in scores.items():
                 rows.add_row(plain(name), str(score.clips), percent(score.accuracy))
             parts += [rows, ""]
-    total = ("Accuracy", f"{percent(result.accuracy)} of {result.clips:,} clips")
-    return Group(*parts, facts([*_files("Skipped", result.skipped, BRIEF_ITEMS), total]))
+    totals = [("Accuracy", f"{percent(result.accuracy)} of {result.clips:,} clips")]
+    if isinstance(result, EnrolledEvaluation):
+        rejected = f"{sum(result.rejected.values()):,} of those, at {result.threshold:.3f}"
+        totals.append(("Rejected", rejected))
+        if not result.clips:
+            totals = [("Accuracy", "unknown: no clip is of an enrolled class")]
+        if result.unknown_clips:
+            accepted = f"{percent(result.unknown_accepted)} of {result.unknown_clips:,} clips"
+            totals.append(("Other words", f"{accepted} were taken for a class"))
+    return Group(*parts, facts([*_files("Skipped", result.skipped, BRIEF_ITEMS), *totals]))
 
 
 def _counted(counts: Mapping[str, int], most: int) -> str:

@@ -119,6 +119,7 @@ class Kit:
         except JobError:
             self.stop_core()
             return b""
+        self._keep_own_writes(chip.nvmc.flash)
         self.tally["cycles"] += chip.cpu.cycles - start
         while len(chip.marker_edges) >= 2:
             rise, fall = chip.marker_edges.pop(0), chip.marker_edges.pop(0)
@@ -127,6 +128,12 @@ class Kit:
         sent = bytes(chip.line_out)
         chip.line_out.clear()
         return sent
+
+    def _keep_own_writes(self, own):
+        for page in {*own.erases, *(address // PAGE_BYTES for address in own.writes)}:
+            span = slice(page * PAGE_BYTES, (page + 1) * PAGE_BYTES)
+            self.flash[span] = np.frombuffer(own.content[span], np.uint8)
+            self.erases[page] += own.erases.pop(page, 0)
 
     def _serve_line(self, ptys):
         master, patience_cycles = ptys[-1][0], 0

@@ -11,11 +11,18 @@
 
 #define PIN_OUTPUT 0x3
 #define APPROTECT_OPEN 0x5A
+#define DEMCR_TRACE_ENABLED (1u << 24)
+#define DWT_COUNTER_ENABLED 1u
 
 /* Newer chips lock the debug port at power-up unless both UICR and the firmware say otherwise.
  * Older ones lack the register, and their UICR is left erased. */
 static inline void keep_debug_port_open(void) {
     if ((uint8_t)UICR_APPROTECT == APPROTECT_OPEN) APPROTECT_DISABLE = APPROTECT_OPEN;
+}
+
+static inline void start_cycle_counter(void) {
+    SCB_DEMCR |= DEMCR_TRACE_ENABLED; /* a debugger that disconnects clears this */
+    DWT_CTRL |= DWT_COUNTER_ENABLED;
 }
 
 /* A reply is written over the request that it answers. */
@@ -40,5 +47,9 @@ void send_frame(uint8_t kind, const void *payload, size_t payload_bytes);
 
 uint32_t peak_stack_bytes(void);
 _Noreturn void serve(bool crystal_running);
+
+/* Only in an encoder's image. `embedding` is the last clip's, or NULL. False for a refusal. */
+void open_enrollment(void);
+bool answer_enrollment(bool repeated, const int8_t *embedding);
 
 #endif

@@ -4,8 +4,6 @@
 #include "registers.h"
 #include "runtime.h"
 
-#define DEMCR_TRACE_ENABLED (1u << 24)
-#define DWT_COUNTER_ENABLED 1u
 #define TIMER_32_BITS 3
 #define MARKER (1u << 3) /* P0.03 */
 
@@ -31,8 +29,7 @@ static void nothing(void) {}
 /* Starts from an empty cache, so that the serial work before it can't change the count. */
 __attribute__((noinline)) static void timed(void (*step)(void)) {
     if (clip.skips_model) step = nothing;
-    SCB_DEMCR |= DEMCR_TRACE_ENABLED; /* a debugger that disconnects clears this */
-    DWT_CTRL |= DWT_COUNTER_ENABLED;
+    start_cycle_counter();
     NVMC_ICACHECNF = 0;
     NVMC_ICACHECNF = 1;
     TIMER0_TASKS_CAPTURE0 = 1;
@@ -171,7 +168,11 @@ static bool answer(bool repeated, bool crystal_running) {
     case KIND_WINDOW:
         return run_window();
     default:
+#ifdef ENROLLMENT
+        return answer_enrollment(repeated, clip.logits);
+#else
         return false;
+#endif
     }
     send_frame(KIND_REPLY, "", 0);
     return true;
@@ -182,6 +183,9 @@ _Noreturn void serve(bool crystal_running) {
     TIMER0_BITMODE = TIMER_32_BITS;
     TIMER0_PRESCALER = 0; /* 16 MHz */
     TIMER0_TASKS_START = 1;
+#ifdef ENROLLMENT
+    open_enrollment();
+#endif
     timed(reset); /* what an engine does only the first time is no part of a clip's cost */
     for (int answered_sequence = -1;;) {
         receive_frame();

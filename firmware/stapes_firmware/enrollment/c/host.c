@@ -1,5 +1,8 @@
-/* Scores many episodes on the host, with the chip's arithmetic and without its flash. */
+/* What only the host needs: scores for many episodes, by the chip's arithmetic but with no flash. */
 #include "stapes_cosine.h"
+#include "stapes_enrollment.h"
+
+const size_t enrollment_bytes = sizeof(stapes_enrollment_t);
 
 void directions_of(const int8_t *embeddings, size_t clips, size_t dims, int32_t zero_point,
                    int32_t *scratch, int16_t *directions) {
