@@ -5,7 +5,7 @@ bundle = stapes.export(result.id, "model/")
 print(stapes.predict(bundle, "clip.wav")[0].label)
 """
 
-from stapes import crossvals
+from stapes import crossvals, fewshot
 from stapes.bundles import evaluate, predict
 from stapes.crossvals import crossval
 from stapes.data import analyze, inspect, segment, synth
@@ -27,6 +27,7 @@ __all__ = [
     "delete",
     "evaluate",
     "export",
+    "fewshot",
     "inspect",
     "list_searches",
     "list_tokens",

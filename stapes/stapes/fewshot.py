@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stapes.connection import connect, connect_to_stored
+from stapes.enrollment import enroll
 from stapes_core.errors import ConflictError, StapesError
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from stapes_core.trials import TrialView
     from stapes_datasets.inspection import Inspection
 
-__all__ = ["cancel", "delete", "eval", "train"]
+__all__ = ["cancel", "delete", "enroll", "eval", "train"]
 
 
 def train(
