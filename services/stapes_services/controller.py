@@ -216,10 +216,14 @@ class Controller:
         with self.database.reading() as session:
             return trials.trial_view(Records(session, trial_id), waiting_for)
 
+    def is_driven(self, search_id: str) -> bool:
+        """By this controller or any other."""
+        return search_id in self._driver.driven or self._driver.is_driven(search_id)
+
     def waiting_for(self, search_id: str, resumed_as: str | None = None) -> str | None:
         """What a search or a trial lacks to go on, if anything."""
         members = self.members.present() if search_id in self._driver.driven else None
-        driven = members is not None or self._driver.is_driven(search_id)
+        driven = self.is_driven(search_id)
         with self.database.reading() as session:
             return views.waiting_for(Records(session, search_id), driven, members, resumed_as)
 

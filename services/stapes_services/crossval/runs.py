@@ -70,8 +70,9 @@ class Crossvals:
             unfinished = _unfinished(session, _row(session, crossval_id))
         waits = (self._controller.waiting_for(run_id, crossval_id) for run_id in unfinished)
         waiting_for = next(filter(None, waits), None)
+        driven = any(map(self._controller.is_driven, unfinished))
         with self._database.reading() as session:
-            return crossval_view(session, _row(session, crossval_id), waiting_for)
+            return crossval_view(session, _row(session, crossval_id), driven, waiting_for)
 
     def _take_up(self, crossval_id: str, request: NewCrossval) -> None:
         controller = self._controller

@@ -27,7 +27,9 @@ def run_key(fold: int, model: str) -> str:
     return f"{model} in fold {fold}"
 
 
-def crossval_view(session: Session, row: CrossvalRow, waiting_for: str | None) -> CrossvalView:
+def crossval_view(
+    session: Session, row: CrossvalRow, driven: bool, waiting_for: str | None
+) -> CrossvalView:
     request = NewCrossval(**row.request)
     runs = {
         key: Records(session, run_id)
@@ -57,7 +59,7 @@ def crossval_view(session: Session, row: CrossvalRow, waiting_for: str | None) -
     return CrossvalView(
         id=row.id,
         name=request.name,
-        state=_state(states),
+        state=_state(states, driven),
         created_at=row.created_at,
         error=next(failures, None),
         waiting_for=waiting_for,
@@ -126,9 +128,9 @@ def _row(model: str, precision: Precision, epochs: int | None, cells: list[Cell]
     )
 
 
-def _state(states: Sequence[SearchState]) -> SearchState:
+def _state(states: Sequence[SearchState], driven: bool) -> SearchState:
     if any(state in UNFINISHED for state in states):
-        return "queued" if set(states) == {"queued"} else "running"
+        return "running" if driven and set(states) != {"queued"} else "queued"
     return "failed" if "failed" in states else "cancelled" if "cancelled" in states else "done"
 
 

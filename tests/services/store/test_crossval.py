@@ -68,6 +68,14 @@ def test_it_goes_on_after_a_cancel_and_a_restart_with_the_same_table(open_contro
     assert figures == [(row.accuracy, row.latency_ms) for row in expected.rows]
 
 
+def test_one_whose_controller_has_gone_is_not_shown_as_running(open_controller):
+    first = open_controller()
+    view, _ = finished(first, request(first), most_jobs=3)
+    first.stop()
+    stranded = Crossvals(open_controller()).view(view.id)
+    assert stranded.state == "queued" and f"resume {view.id}" in stranded.waiting_for
+
+
 def test_a_larger_table_trains_only_what_is_new_and_outlives_the_smaller(controller):
     small, _ = finished(controller, request(controller, 1, [CNN]))
     longer = BaselineTask(model="rnn", epochs=2)
