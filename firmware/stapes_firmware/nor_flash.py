@@ -29,11 +29,11 @@ class NorFlash:
         self.writes: Counter[int] = Counter()
         """By address, since its page was last wholly erased."""
         self._words = np.frombuffer(content, "<u4")
-        self._cut: tuple[int, np.random.Generator] | None = None
+        self._cut: tuple[int, float, np.random.Generator] | None = None
 
-    def cut_power(self, after_steps: int, rng: np.random.Generator) -> None:
-        """The step after those changes none, some or all of its bits, and later ones nothing."""
-        self._cut = self.steps + after_steps, rng
+    def cut_power(self, after_steps: int, done_share: float, rng: np.random.Generator) -> None:
+        """The step after those changes only that share of its bits, and later ones nothing."""
+        self._cut = self.steps + after_steps, done_share, rng
 
     def power_up(self) -> None:
         self.powered, self._cut = True, None
@@ -57,8 +57,8 @@ class NorFlash:
         words = self._words[address // WORD_BYTES :][: len(wanted)]
         changed = words ^ wanted
         if self._cut and self.steps == self._cut[0]:
-            rng = self._cut[1]
-            reached = rng.random((len(words), 32)) < rng.choice([0, 0.002, 0.5, 0.95, 1])
+            _, done_share, rng = self._cut
+            reached = rng.random((len(words), 32)) < done_share
             changed &= np.packbits(reached).view("<u4")
             self.powered = False
         words ^= changed

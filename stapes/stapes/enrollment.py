@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -26,6 +25,7 @@ def enroll(
     *,
     remove: Sequence[str] = (),
     threshold: float | None = None,
+    most_classes: int | None = None,
     name: str | None = None,
     pattern: str | None = None,
     label: Task | None = None,
@@ -39,7 +39,6 @@ def enroll(
     `data`. The host, the emulated board and the board at `port`, whose firmware is replaced, all
     give the same bytes.
     """
-    from stapes_core.build import SCORE_ONE
     from stapes_firmware.bundle import Bundle, Enrolled, rewrite_bundle
     from stapes_firmware.bundle.enrolling import Enrolling
     from stapes_firmware.bundle.writer import check_place
@@ -48,13 +47,9 @@ def enroll(
         raise StapesError("Give --emulate or --port, not both.")
     if data is None and (name or pattern or label):
         raise StapesError("--name, --pattern and --label describe clips, but none are given.")
-    if data is None and not (remove or port) and threshold is None:
+    if data is None and not (remove or port) and threshold is None and most_classes is None:
         raise StapesError("There is nothing to do. Give clips to enroll, --remove or --threshold.")
-    if threshold is not None and not -1 <= threshold <= 1:
-        raise StapesError(f"The threshold is a cosine, from -1 to 1, not {threshold}.")
-    loaded = Bundle.load(bundle)
-    if threshold is not None:
-        loaded = loaded.with_threshold(math.ceil(threshold * SCORE_ONE))
+    loaded = Bundle.load(bundle).with_enrollment(threshold, most_classes)
     enrolling = Enrolling(loaded, keep_changes=bool(emulate or port))
     check_place(Path(output))
     setup = _setup(port, flasher) if port else None

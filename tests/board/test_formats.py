@@ -88,6 +88,9 @@ def test_every_register_is_where_its_maker_says(svd):
         ("TIMER_32_BITS", "TIMER0", "BITMODE", {"BITMODE": "32Bit"}),
         ("PIN_OUTPUT", "P0", "PIN_CNF[%s]", {"DIR": "Output", "INPUT": "Disconnect"}),
         ("PIN_INPUT_PULLED_UP", "P0", "PIN_CNF[%s]", {"INPUT": "Connect", "PULL": "Pullup"}),
+        ("NVMC_READ_ONLY", "NVMC", "CONFIG", {"WEN": "Ren"}),
+        ("NVMC_WRITE_ENABLED", "NVMC", "CONFIG", {"WEN": "Wen"}),
+        ("NVMC_ERASE_ENABLED", "NVMC", "CONFIG", {"WEN": "Een"}),
     ],
 )
 def test_settings_have_the_values_that_the_svd_names(svd, constant, peripheral, register, fields):
@@ -98,7 +101,9 @@ def test_settings_have_the_values_that_the_svd_names(svd, constant, peripheral, 
         )
         value = field.findtext(f".//enumeratedValue[name='{setting}']/value")
         expected |= int(value, 0) << int(field.findtext("lsb"))
-    sources = "".join(map(runtime_source, ("runtime.h", "serial.c", "server.c")))
+    sources = "".join(
+        map(runtime_source, ("runtime.h", "serial.c", "server.c", "enrollment_server.c"))
+    )
     assert int(re.search(rf"#define {constant} (\w+)", sources)[1], 0) == expected
 
 

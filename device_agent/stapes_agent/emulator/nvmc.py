@@ -43,10 +43,8 @@ class Nvmc:
         self._busy = True
 
     def ready(self) -> bool:
-        """Writes land here, since an error raised within Unicorn's store would be lost."""
+        """Writes land here, where the core can be stopped if the power fails."""
         for address, value in self._stores:
-            if self.flash.writes[address] >= nor_flash.WRITES_PER_ERASE:
-                raise FirmwareError(f"wrote to {address:#010x} too often between erases")
             self.flash.write(address, value)
             self._cpu.stall(nor_flash.WORD_WRITE_S)
         self._stores.clear()
@@ -56,8 +54,11 @@ class Nvmc:
         return self.flash.powered
 
     def _store(self, address: int, size_bytes: int, value: int) -> bool:
-        """Anything but an enabled write of a whole, aligned word is a fault."""
+        """Anything but an enabled write of a whole, aligned word is a fault, as is one too many."""
         if self._mode != _WRITE_ENABLED or size_bytes != WORD_BYTES or address % WORD_BYTES:
+            return False
+        pending = sum(address == earlier for earlier, _ in self._stores)
+        if self.flash.writes[address] + pending >= nor_flash.WRITES_PER_ERASE:
             return False
         self._stores.append((address, value & 0xFFFF_FFFF))
         self._busy = True

@@ -11,12 +11,18 @@ from stapes_datasets.inspection import Skipped, Task
 from stapes_datasets.layouts.detect import open_listing
 from stapes_datasets.layouts.listing import Entry, Listing, Speakers
 from stapes_datasets.layouts.manifest import MANIFEST_SUFFIXES
-from stapes_datasets.scan import decode_files
+from stapes_datasets.scan import decode_files, fingerprint
 from stapes_datasets.survey import no_audio_error
 from stapes_datasets.text import printable
 from stapes_datasets.window import Pcm, cut_window
 
 _FEW_CLIPS = 20
+_MARK_BYTES = 8
+
+
+def clip_mark(window: Pcm) -> str:
+    """By which a bundle knows its examples again, without holding them."""
+    return fingerprint(window)[:_MARK_BYTES].hex()
 
 
 @contextmanager

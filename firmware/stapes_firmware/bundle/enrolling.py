@@ -7,10 +7,9 @@ from pathlib import Path
 from stapes_core.errors import StapesError
 from stapes_datasets.inspection import Skipped, Task
 from stapes_datasets.layouts.listing import Listing
-from stapes_datasets.scan import fingerprint
 from stapes_datasets.text import name_key, natural_order, printable, some_of
 from stapes_datasets.window import Pcm
-from stapes_firmware.bundle.clips import open_examples, read_windows
+from stapes_firmware.bundle.clips import clip_mark, open_examples, read_windows
 from stapes_firmware.bundle.manifest import EnrolledClass
 from stapes_firmware.bundle.reader import Bundle
 from stapes_firmware.enrollment.changes import Change
@@ -20,7 +19,6 @@ from stapes_firmware.front_end.samples import front_end_samples
 from stapes_firmware.nor_flash import NorFlash
 
 _NAMES_SHOWN = 16
-_FINGERPRINT_BYTES = 8
 
 
 class Enrolling:
@@ -54,7 +52,7 @@ class Enrolling:
             self._settle_names(listing, source)
             wanted = {entry.label for entry in listing.entries}
             for entry, window in read_windows(listing, manifest.window_ms, source):
-                mark = fingerprint(window)[:_FINGERPRINT_BYTES].hex()
+                mark = clip_mark(window)
                 if not window.any():
                     reason = "every sample is zero"
                 elif mark in self._clips.get(entry.label, ()):
@@ -105,6 +103,6 @@ class Enrolling:
         if len(self._clips) + len(new) > most:
             raise StapesError(
                 f"The bundle has room for {most} classes and holds {len(self._clips)}, but "
-                f"{source} has {len(new)} new ones: {some_of(new)}. Give fewer, or take some out "
-                "with --remove. If those are not its words, use --pattern or --name."
+                f"{source} has {len(new)} new ones: {some_of(new)}. Raise --most-classes, or "
+                "--remove some. If those are not its words, use --pattern or --name."
             )

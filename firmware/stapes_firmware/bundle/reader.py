@@ -1,6 +1,7 @@
 """Runs a bundle on the host, with the logits that its firmware gives."""
 
 import hashlib
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +12,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes_core.build import SCORE_ONE
+from stapes_core.build import SCORE_ONE, Enrollment
 from stapes_core.dataset import STORED_RATE_HZ
 from stapes_core.errors import StapesError
 from stapes_datasets.audio import load_window
@@ -20,7 +21,7 @@ from stapes_datasets.layouts.detect import open_listing
 from stapes_datasets.prepare import read_labelled
 from stapes_datasets.text import printable
 from stapes_firmware import classifier
-from stapes_firmware.bundle.clips import read_windows
+from stapes_firmware.bundle.clips import clip_mark, read_windows
 from stapes_firmware.bundle.manifest import (
     MANIFEST_FILE,
     MODEL_FILE,
@@ -36,7 +37,7 @@ from stapes_firmware.bundle.results import (
     Prediction,
 )
 from stapes_firmware.enrollment.host import HostClasses
-from stapes_firmware.enrollment.layout import Encoder
+from stapes_firmware.enrollment.layout import MOST_CLASSES, Encoder
 from stapes_firmware.front_end.samples import front_end_samples
 from stapes_firmware.graph import Graph
 from stapes_firmware.tflite_file import read_tflite
@@ -91,8 +92,21 @@ class Bundle:
         """An encoder's, as a cosine."""
         return self.encoder.enrollment.threshold / SCORE_ONE
 
-    def with_threshold(self, score: int) -> Self:
-        enrollment = self.encoder.enrollment.model_copy(update={"threshold": score})
+    def with_enrollment(self, threshold: float | None, most_classes: int | None) -> Self:
+        """`threshold` is a cosine. None keeps what the bundle has."""
+        if threshold is not None and not -1 <= threshold <= 1:
+            raise StapesError(f"The threshold is a cosine, from -1 to 1, not {threshold}.")
+        if most_classes is not None and not 1 <= most_classes <= MOST_CLASSES:
+            raise StapesError(f"A bundle has room for 1 to {MOST_CLASSES} classes.")
+        if most_classes and most_classes < len(self.classes):
+            raise StapesError(
+                f"The bundle holds {len(self.classes)} classes, more than {most_classes}. "
+                "Remove some first, in a command of its own."
+            )
+        enrollment = Enrollment(
+            threshold=math.ceil((self.threshold if threshold is None else threshold) * SCORE_ONE),
+            most_classes=most_classes or self.encoder.enrollment.most_classes,
+        )
         build = self.manifest.build.model_copy(update={"enrollment": enrollment})
         return replace(self, manifest=self.manifest.model_copy(update={"build": build}))
 
@@ -150,14 +164,18 @@ class Bundle:
         self, source: Path, pattern: str | None, task: Task | None
     ) -> Evaluation:
         outcomes: list[Outcome] = []
+        marks, examples = {mark for each in self.classes for mark in each.clips}, 0
         with open_listing(source, pattern, self.labels, task) as listing:
             clips = read_windows(listing, self.manifest.window_ms, source)
             while batch := list(islice(clips, _BATCH_CLIPS)):
                 entries, windows = zip(*batch, strict=True)
+                examples += sum(clip_mark(window) in marks for window in windows)
                 matches = self._matches((entry.file.name for entry in entries), np.stack(windows))
                 for entry, match in zip(entries, matches, strict=True):
                     outcomes.append(Outcome(entry.label, match.label, entry.speaker))
-        return EnrolledEvaluation.at(self.threshold, outcomes, self.labels, listing.skipped)
+        return EnrolledEvaluation.at(
+            self.threshold, outcomes, examples, self.labels, listing.skipped
+        )
 
     def _matches(self, paths: Iterable[str], windows: NDArray[np.int16]) -> Iterator[Match]:
         store, labels = HostClasses(self.encoder, None, self.classes).open(), self.labels

@@ -77,6 +77,7 @@ class EnrolledEvaluation(Evaluation):
 
     threshold: float
     rejected: dict[str, int] = Field(description="Enrolled class → clips; not in `confusion`")
+    example_clips: int = Field(description="Those that were enrolled, and so flatter `accuracy`")
     unknown_clips: int = Field(description="Those of words that are not enrolled")
     unknown_accepted: float | None = Field(description="The share of them taken for a class")
 
@@ -85,6 +86,7 @@ class EnrolledEvaluation(Evaluation):
         cls,
         threshold: float,
         outcomes: Sequence[Outcome],
+        example_clips: int,
         labels: Sequence[str],
         skipped: list[Skipped],
     ) -> Self:
@@ -96,6 +98,7 @@ class EnrolledEvaluation(Evaluation):
             **dict(closed),
             threshold=threshold,
             rejected={label: rejected[label] for label in closed.per_label},
+            example_clips=example_clips,
             unknown_clips=len(accepted),
             unknown_accepted=sum(accepted) / len(accepted) if accepted else None,
         )

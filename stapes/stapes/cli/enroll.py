@@ -38,6 +38,10 @@ def enroll(
             "Default: the bundle's."
         ),
     ] = None,
+    most_classes: Annotated[
+        int | None,
+        typer.Option(help="How many classes the flash has room for. Default: the bundle's."),
+    ] = None,
     pattern: Pattern = None,
     label: Label = None,
     emulate: Annotated[
@@ -56,6 +60,7 @@ def enroll(
         output,
         remove=remove or (),
         threshold=threshold,
+        most_classes=most_classes,
         name=name,
         pattern=pattern,
         label=label,

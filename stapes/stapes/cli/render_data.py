@@ -149,6 +149,9 @@ def evaluation(result: Evaluation) -> RenderableType:
         if result.unknown_clips:
             accepted = f"{percent(result.unknown_accepted)} of {result.unknown_clips:,} clips"
             totals.append(("Other words", f"{accepted} were taken for a class"))
+        if result.example_clips:
+            flattering = "of the clips are the enrolled examples, which flatters the accuracy"
+            totals.append(("Note", f"{result.example_clips:,} {flattering}"))
     return Group(*parts, facts([*_files("Skipped", result.skipped, BRIEF_ITEMS), *totals]))
 
 

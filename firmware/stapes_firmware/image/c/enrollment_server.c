@@ -31,6 +31,7 @@ static void set_mode(uint32_t mode) {
 static void store_and_wait(volatile uint32_t *target, uint32_t value) {
     uint32_t start = DWT_CYCCNT;
     *target = value;
+    __asm__ volatile("dsb" ::: "memory"); /* or READY may be read before the store has landed */
     while (!NVMC_READY) {}
     change.flash_cycles += DWT_CYCCNT - start;
 }
