@@ -5,11 +5,13 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from stapes_core.build import Engine
+from stapes_core.build import Build, Engine, Enrollment
 from stapes_core.chip import NRF52840
+from stapes_core.dataset import Dataset, Learning
+from stapes_core.encoder import Encoding
 from stapes_core.figures import Footprint
 from stapes_core.message import Message
-from stapes_core.recipe import BATCH_CLIPS, FINAL_TRAINING, SEARCH_TRAINING, PaperRecipe, Recipe
+from stapes_core.recipe import BATCH_CLIPS, TRAININGS, PaperRecipe, Recipe
 from stapes_core.space_config import SpaceConfig
 
 BYTES_PER_KB = 1000
@@ -17,15 +19,20 @@ BYTES_PER_KB = 1000
 # However few the clips, a network needs this many steps to settle.
 LEAST_STEPS_PER_EPOCH = 20
 # By default steps grow with the root of the clips: more clips need fewer passes over each.
-SEARCH_STEPS_PER_ROOT_CLIP, FINAL_STEPS_PER_ROOT_CLIP = 7, 200
+STEPS_PER_ROOT_CLIP = {"classify": (7, 200), "fewshot": (12, 80)}  # a candidate's, a finalist's
 PAPER_EPOCHS, PAPER_FINAL_EPOCHS = 10, 75
 
 # Among many candidates, a small validation part picks only the luckiest.
 CLIPS_TO_JUDGE_A_POPULATION = 1600
 LEAST_PLACES = 20
 
+_ENCODER_OPTIONS = ("ways", "shots", "unknown_accepted", "embedding_size", "most_classes")
+
 
 class SearchConfig(Message):
+    task: Learning = Field(
+        "classify", description="`fewshot`: an encoder, with which the chip learns new classes"
+    )
     population: int = Field(100, ge=2, le=10_000)
     generations: int = Field(15, ge=1, le=1000)
     seed: int = Field(0, ge=0, lt=2**63)
@@ -68,6 +75,14 @@ class SearchConfig(Message):
     refit: bool = Field(False, description="After the test, train the pick again on every clip")
     space: SpaceConfig = SpaceConfig()
 
+    ways: int = Field(6, ge=2, le=50, description="`fewshot`: the most classes in an episode")
+    shots: int = Field(5, ge=1, le=50, description="`fewshot`: the examples of each")
+    unknown_accepted: float = Field(
+        0.05, gt=0, lt=1, description="`fewshot`: the share that the threshold is set for"
+    )
+    embedding_size: int = Field(64, ge=4, le=256, description="`fewshot`: the encoder's outputs")
+    most_classes: int = Field(16, ge=1, le=255, description="`fewshot`: that the chip can hold")
+
     @model_validator(mode="after")
     def _fitness_weighs_something(self) -> Self:
         if not (self.alpha or self.beta or self.gamma):
@@ -79,6 +94,32 @@ class SearchConfig(Message):
         if self.preset == "paper" and (self.strategy != "default" or self.space != SpaceConfig()):
             raise ValueError("the paper preset has its own strategy and space")
         return self
+
+    @model_validator(mode="after")
+    def _suits_its_task(self) -> Self:
+        if self.task == "classify":
+            for name in _ENCODER_OPTIONS:
+                if getattr(self, name) != SearchConfig.model_fields[name].default:
+                    raise ValueError(f"`{name}` is only for the task `fewshot`")
+        elif self.preset == "paper":
+            raise ValueError("the paper preset makes classifiers; see `stapes fewshot train`")
+        elif self.refit:
+            raise ValueError("a refit would leave an encoder no unseen classes for its threshold")
+        return self
+
+    @property
+    def encoding(self) -> Encoding | None:
+        """None for a classifier."""
+        if self.task == "classify":
+            return None
+        return Encoding(ways=self.ways, shots=self.shots, unknown_accepted=self.unknown_accepted)
+
+    def output_count(self, dataset: Dataset) -> int:
+        return self.embedding_size if self.encoding else len(dataset.labels)
+
+    def build(self, least_ram: bool = False) -> Build:
+        enrollment = Enrollment(most_classes=self.most_classes) if self.encoding else None
+        return Build(engine=self.engine, least_ram=least_ram, enrollment=enrollment)
 
     @property
     def is_guided(self) -> bool:
@@ -112,10 +153,9 @@ class SearchConfig(Message):
         if epochs:
             steps = epochs * max(ceil(train_clips / BATCH_CLIPS), LEAST_STEPS_PER_EPOCH)
         else:
-            rate = FINAL_STEPS_PER_ROOT_CLIP if final else SEARCH_STEPS_PER_ROOT_CLIP
+            rate = STEPS_PER_ROOT_CLIP[self.task][final]
             steps = ceil(rate * sqrt(max(train_clips, 2 * BATCH_CLIPS)))
-        settings = FINAL_TRAINING if final else SEARCH_TRAINING
-        return Recipe(steps=steps, equal_labels=equal_labels, **settings)
+        return Recipe(steps=steps, equal_labels=equal_labels, **TRAININGS[self.task][final])
 
     def excess(self, footprint: Footprint) -> str | None:
         """Which limit, the user's or the chip's, `footprint` is over."""

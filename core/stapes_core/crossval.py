@@ -42,6 +42,8 @@ class NewCrossval(Message):
 
 
 def flaw_in_nesting(search: SearchConfig) -> str | None:
+    if search.encoding:
+        return "the table is of classifiers, and its task is `fewshot`"
     if search.refit:
         return "a refit would train on the fold's test speakers"
     if search.time_budget_s:

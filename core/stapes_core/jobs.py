@@ -7,12 +7,13 @@ from pydantic import Field, TypeAdapter
 from stapes_core.baselines import Baseline
 from stapes_core.build import Build
 from stapes_core.dataset import Part
+from stapes_core.encoder import Encoding, EpisodeReport
 from stapes_core.errors import FailureKind
 from stapes_core.fewshot import MetaJob, MetaOutcome
 from stapes_core.figures import Measurement
 from stapes_core.front_end import FrontEnd
 from stapes_core.genome import Genome
-from stapes_core.message import Digest, Message
+from stapes_core.message import Digest, Message, is_none
 from stapes_core.recipe import PaperRecipe, Recipe
 
 Role = Literal["worker", "device"]
@@ -47,6 +48,7 @@ class Trained(_Outcome):
     verdicts: Digest | None = Field(
         None, description="`.npy` of int16: the label that the int8 model gave each validation clip"
     )
+    episodes: EpisodeReport | None = Field(None, exclude_if=is_none, description="An encoder's")
 
     def blobs(self) -> list[Digest]:
         return list(filter(None, (self.model, self.probe.clips, self.verdicts)))
@@ -73,6 +75,9 @@ class Scored(_Outcome):
     kind: Literal["scored"] = "scored"
     tallies: Tallies
     at_gains_db: dict[int, Tallies] = Field({}, description="Of the clips made softer or louder")
+    episodes: EpisodeReport | None = Field(
+        None, exclude_if=is_none, description="An encoder's. The tallies then count its queries"
+    )
 
 
 class Quantized(Message):
@@ -106,7 +111,7 @@ class _Training(Message):
     genome: Genome
     recipe: Recipe | PaperRecipe
     seed: tuple[int, ...]
-    label_count: int
+    label_count: int = Field(description="The network's outputs, so an embedding's size too")
     train: Part
     validation: Part
     noise: Digest | None = Field(None, description="The data set's background recordings")
@@ -126,6 +131,7 @@ class TrainJob(_Training):
     result: ClassVar[type[Message]] = Trained
     probe_clips: int
     also: tuple[Part, ...] = Field((), description="For a refit: the other parts, to train on too")
+    encoding: Encoding | None = Field(None, exclude_if=is_none)
 
     @property
     def parts(self) -> list[Part]:
@@ -147,6 +153,8 @@ class ScoreJob(Message):
     front_end: FrontEnd
     model: Digest
     part: Part
+    encoding: Encoding | None = Field(None, exclude_if=is_none)
+    threshold: int | None = Field(None, exclude_if=is_none, description="An encoder's, as shipped")
 
     def blobs(self) -> list[Digest]:
         return [self.model, *self.part.blobs()]

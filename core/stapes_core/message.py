@@ -9,6 +9,11 @@ Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 """The SHA-256 of a file's content, which is also its name in a `BlobStore`."""
 
 
+def is_none(value: object) -> bool:
+    """For `exclude_if`, on a field that most messages have no use for."""
+    return value is None
+
+
 class Message(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 

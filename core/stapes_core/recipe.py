@@ -84,3 +84,9 @@ FINAL_TRAINING: dict[str, Any] = {
         mixing=0.3,
     ),
 }
+# These were chosen on inner folds of the classes and speakers of one set of spoken words.
+ENCODER_TRAINING: dict[str, Any] = SEARCH_TRAINING | {"learning_rate": 0.02, "weight_decay": 0.02}
+TRAININGS = {  # a candidate's, and a finalist's
+    "classify": (SEARCH_TRAINING, FINAL_TRAINING),
+    "fewshot": (ENCODER_TRAINING, ENCODER_TRAINING | {"rerecord": True, "most_clips": None}),
+}

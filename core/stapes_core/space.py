@@ -79,7 +79,7 @@ class SearchSpace:
             ):
                 genes[part] = [
                     _sample_block(self.choices[part], rng, width + depth / 24)
-                    for depth in range(_nearest(self.depths[part], depths[part]))
+                    for depth in range(nearest(self.depths[part], depths[part]))
                 ]
             return genes
 
@@ -95,9 +95,9 @@ class SearchSpace:
 
         def block(part: str, width: float, **wanted: Any) -> Genes:
             choices = self.choices[part]
-            genes = {name: _nearest(choices[name], value) for name, value in wanted.items()}
-            pool = _nearest(choices["pool"], "none")
-            return genes | {"channels": _along(choices["channels"], width), "pool": pool}
+            genes = {name: nearest(choices[name], value) for name, value in wanted.items()}
+            pool = nearest(choices["pool"], "none")
+            return genes | {"channels": along(choices["channels"], width), "pool": pool}
 
         def temporal(size: float, depth: int, after_stem: bool) -> Genes:
             width = 0.3 + 0.3 * size + depth / 12
@@ -114,24 +114,23 @@ class SearchSpace:
         def draw() -> Genes:
             size, front = rng.random(), self.choices["front_end"]
             front_end = {
-                name: _along(values, size + rng.uniform(-0.4, 0.2))
-                for name, values in front.items()
+                name: along(values, size + rng.uniform(-0.4, 0.2)) for name, values in front.items()
             }
-            front_end["fft_ms"] = _nearest(front["fft_ms"], 32 if rng.random() < size else 16)
+            front_end["fft_ms"] = nearest(front["fft_ms"], 32 if rng.random() < size else 16)
             front_end["normalization"] = rng.choice(front["normalization"])
             stem = [
                 block("planar", size - 0.5, kind="conv", kernel=5, stride=2, residual=False),
                 block("planar", size - 0.3, kind="separable", kernel=3, stride=1, residual=False),
             ]
-            stems = _nearest(self.depths["planar"], rng.randrange(3) * (size > 0.5))
-            depths = _nearest(self.depths["temporal"], 1 + round(2.8 * size + rng.random() / 2))
+            stems = nearest(self.depths["planar"], rng.randrange(3) * (size > 0.5))
+            depths = nearest(self.depths["temporal"], 1 + round(2.8 * size + rng.random() / 2))
             head = self.choices["head"]
             return {
                 "front_end": front_end,
                 "planar": [stem[min(depth, 1)] for depth in range(stems)],
                 "temporal": [temporal(size, depth, stems > 0) for depth in range(depths)],
                 "head": _cheapest(head)
-                | {"summary": _nearest(head["summary"], rng.choice(("max", "max", "average")))},
+                | {"summary": nearest(head["summary"], rng.choice(("max", "max", "average")))},
             }
 
         return self._first_inside(draw)
@@ -233,7 +232,7 @@ class SearchSpace:
                 fft_size=front["fft_ms"] * samples_per_ms,
                 hop_samples=front["hop_ms"] * samples_per_ms,
                 mel_bands=front["mel_bands"],
-                normalization=_nearest(
+                normalization=nearest(
                     self.choices["front_end"]["normalization"], front["normalization"]
                 ),
             ),
@@ -266,12 +265,12 @@ def _sample(choices: Choices, rng: Random) -> Genes:
     return {name: rng.choice(values) for name, values in choices.items()}
 
 
-def _along(values: Sequence[Any], share: float) -> Any:
+def along(values: Sequence[Any], share: float) -> Any:
     """The cheapest at 0 and the costliest at 1."""
     return values[min(max(int(share * len(values)), 0), len(values) - 1)]
 
 
-def _nearest(values: Sequence[Any], wanted: Any) -> Any:
+def nearest(values: Sequence[Any], wanted: Any) -> Any:
     if isinstance(wanted, str):
         return wanted if wanted in values else values[0]
     return min(values, key=lambda value: abs(value - wanted))
@@ -286,7 +285,7 @@ def _sample_block(choices: Choices, rng: Random, width: float) -> Genes:
     """Few blocks pool or stride far: a handful of them would leave nothing of time."""
     pools = choices["pool"]
     return _sample(choices, rng) | {
-        "channels": _along(choices["channels"], width),
-        "stride": _nearest(choices["stride"], rng.choice((1, 2, 2))),
+        "channels": along(choices["channels"], width),
+        "stride": nearest(choices["stride"], rng.choice((1, 2, 2))),
         "pool": rng.choices(pools, [10 if pool == "none" else 1 for pool in pools])[0],
     }

@@ -7,7 +7,8 @@ from pydantic import Field
 
 from stapes_core.build import Build, Engine
 from stapes_core.config import SearchConfig
-from stapes_core.dataset import GroupKind
+from stapes_core.dataset import GroupKind, Learning
+from stapes_core.encoder import EpisodeReport
 from stapes_core.figures import Origin
 from stapes_core.genome import Genome
 from stapes_core.jobs import Failure
@@ -27,6 +28,7 @@ class NewSearch(SearchConfig):
 class DatasetView(Message):
     id: Digest
     name: str
+    task: Learning = "classify"
     labels: list[str]
     window_ms: int
     grouped_by: GroupKind
@@ -42,6 +44,7 @@ class TestReport(Message):
     speakers: dict[str, float] = Field(description="The accuracy for each, if they are known")
     labels: dict[str, float] = Field(description="The share of each one's clips that it got right")
     at_gains_db: dict[int, float] = Field({}, description="With the clips made softer or louder")
+    episodes: EpisodeReport | None = Field(None, description="An encoder's")
 
 
 class CandidateView(Message):
@@ -57,6 +60,7 @@ class CandidateView(Message):
     model: Digest | None
     val_accuracy: float | None
     float_val_accuracy: float | None
+    val_episodes: EpisodeReport | None = Field(None, description="An encoder's")
     test_accuracy: float | None
     test: TestReport | None
     fitness: float | None

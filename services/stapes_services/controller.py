@@ -21,7 +21,7 @@ from stapes_core.views import NewSearch, SearchView
 from stapes_firmware.tflm.installation import find_installation
 from stapes_services.bottleneck import farm_view
 from stapes_services.driver import Driver
-from stapes_services.search import boards, outcomes, proposals, trials, views
+from stapes_services.search import boards, encoders, outcomes, proposals, trials, views
 from stapes_services.search.records import Records
 from stapes_services.store import artifacts
 from stapes_services.store.artifacts_owner import ArtifactsOwner
@@ -104,15 +104,17 @@ class Controller:
         """Refuses what could not be done, and stores nothing."""
         with self.database.reading() as session:
             dataset = Dataset(**_dataset_row(session, request.dataset).manifest)
-        config, trial = SearchConfig(**request.model_dump(exclude={"dataset", "task"})), None
+        if any(digest not in self.blobs for digest in dataset.blobs()):
+            raise ConflictError("This controller lacks that data set's files: upload it again.")
         if isinstance(request, NewTrial):
+            config = SearchConfig(engine=request.engine, boards=request.boards)
             trial = request.task.model_dump(mode="json")
             request.task.job(dataset)
             _refuse_missing([digest for digest in request.task.blobs() if digest not in self.blobs])
         else:
+            config, trial = SearchConfig(**request.model_dump(exclude={"dataset"})), None
+            encoders.refuse_unfit_data(config, dataset, self.blobs)
             proposals.refuse_impossible_limits(config, dataset)
-        if any(digest not in self.blobs for digest in dataset.blobs()):
-            raise ConflictError("This controller lacks that data set's files: upload it again.")
         library = _library_for(config.engine)
         return SearchRow(
             id=secrets.token_hex(4),

@@ -5,12 +5,13 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import yaml
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from stapes_core.config import SearchConfig
+from stapes_core.dataset import Protocol
 from stapes_core.errors import StapesError, describe_invalid
 from stapes_datasets.inspection import Task
 
@@ -30,7 +31,14 @@ class SearchOptions(SearchConfig):
     split_seed: int = Field(0, ge=0)
     window_ms: int | None = None
     label: Task | None = None
+    protocol: Protocol = "strict"
     workers: int | None = Field(None, ge=1, le=1024)
+
+    @model_validator(mode="after")
+    def _protocol_has_a_use(self) -> Self:
+        if self.protocol != "strict" and not self.encoding:
+            raise ValueError("`protocol` is only for the task `fewshot`")
+        return self
 
     def search_config(self) -> SearchConfig:
         return SearchConfig(**self.model_dump(include=set(SearchConfig.model_fields)))

@@ -42,9 +42,8 @@ def search(
         farm.client.check("user")
         farm.check_pool(chosen, chosen.boards)
         with farm.staging() as blobs:
-            dataset, found = prepare(
-                Path(data), blobs, chosen.pattern, chosen.split_seed, chosen.window_ms, chosen.label
-            )
+            how = {"pattern", "split_seed", "window_ms", "label", "task", "protocol"}
+            dataset, found = prepare(Path(data), blobs, **chosen.model_dump(include=how))
             if on_data:
                 on_data(found)
             dataset_id = farm.client.add_dataset(dataset, blobs, found).id

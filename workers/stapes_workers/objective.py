@@ -65,8 +65,11 @@ class Objective:
             y = y + (ops.flip(y, 0) - y) * share
         return x, y
 
+    def logits(self, weights: Array, x: Array, batch_norm: BatchNorm) -> Array:
+        return self.network.run(weights, x, batch_norm)[-1]
+
     def loss(self, weights: Array, x: Array, y: Array, batch_norm: BatchNorm) -> Array:
-        logits = self.network.run(weights, x, batch_norm)[-1]
+        logits = self.logits(weights, x, batch_norm)
         return ops.sum(ops.log_softmax(logits) * y) * (-1 / BATCH_CLIPS)
 
 

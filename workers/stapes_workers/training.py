@@ -65,13 +65,14 @@ def train(
     features: NDArray[np.int8],
     labels: NDArray[np.int32],
     rng: np.random.Generator,
+    objective: type[Objective] = Objective,
 ) -> FloatModel:
     sample = features[rng.permutation(len(features))[:CALIBRATION_CLIPS]]
     # With this quantisation the network sees mean 0 and deviation 1, at no cost on the chip.
     scaling = Quantization(float(np.float32(1 / max(sample.std(), 1))), round(sample.mean()))
     network = Network(layers)
     weights, losses = _backend.descend(
-        Objective(network, recipe, scaling),
+        objective(network, recipe, scaling),
         network.initial_weights(rng),
         (features, labels),
         stretches(recipe, len(features), rng),

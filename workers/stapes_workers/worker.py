@@ -3,6 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 
 from stapes_core.baselines import published_genome
 from stapes_core.dataset import Part
+from stapes_core.encoder import VALIDATION_EPISODES, Encoding, Exam
+from stapes_core.episodes import TEST_EPISODES
 from stapes_core.fewshot import MetaOutcome, MetaTestJob, MetaTrainJob
 from stapes_core.front_end import FrontEnd
 from stapes_core.jobs import (
@@ -37,6 +40,9 @@ from stapes_firmware.front_end import features
 from stapes_firmware.front_end.samples import front_end_samples
 from stapes_firmware.graph import Graph
 from stapes_firmware.tflite_file import read_tflite, write_tflite
+from stapes_workers.encoder import scoring
+from stapes_workers.encoder.scoring import Embeddings
+from stapes_workers.encoder.training import train_encoder
 from stapes_workers.features import AS_RECORDED, Examples, FeatureCache, Take
 from stapes_workers.rerecording import Pcm
 from stapes_workers.training import FloatModel, train
@@ -55,9 +61,14 @@ class Worker:
     def __init__(self, home: Path) -> None:
         self.blobs = Settings.load(home).blobs
         self.cache = FeatureCache(self.blobs, home / "features")
+        self._exam = lru_cache(maxsize=4)(self._draw_exam)
 
     def __call__(self, job: WorkerJob) -> Trained | Scored | Tested | MetaOutcome:
         match job:
+            case TrainJob(encoding=Encoding() as encoding):
+                return self._train_encoder(job, encoding)
+            case ScoreJob(encoding=Encoding() as encoding):
+                return self._score_encoder(job, encoding)
             case TrainJob():
                 return self._train(job)
             case FoldJob():
@@ -92,6 +103,52 @@ class Worker:
             curve=model.curve,
             verdicts=None if job.also else self._store(logits.argmax(1).astype(np.int16)),
         )
+
+    def _train_encoder(self, job: TrainJob, encoding: Encoding) -> Trained:
+        spec, recipe = job.genome.front_end, job.recipe
+        assert isinstance(recipe, Recipe)
+        sources = self._examples(job, recipe, spec.model_copy(update={"normalization": "none"}))
+        layers, rng = unfold(job.genome, job.label_count), np.random.default_rng(job.seed)
+        model = train_encoder(layers, recipe, spec, sources, rng)
+        tflite = write_tflite(model.quantize())
+        validation = self.cache.examples(job.validation, spec)
+        exam = self._exam(job.validation, encoding, VALIDATION_EPISODES)
+        embeddings = Embeddings.of(read_tflite(tflite), validation.features)
+        found, in_float = (
+            scoring.report(each, exam, encoding.unknown_accepted)
+            for each in (embeddings, Embeddings.rounded(model.logits(validation.features)))
+        )
+        return Trained(
+            model=self.blobs.add(tflite),
+            val_accuracy=found.merit,
+            float_val_accuracy=in_float.merit,
+            probe=self._probe(job.validation, spec, embeddings.values, job.probe_clips),
+            curve=model.curve,
+            verdicts=self._store(
+                scoring.verdicts(embeddings, validation.labels, validation.groups)
+            ),
+            episodes=found,
+        )
+
+    def _score_encoder(self, job: ScoreJob, encoding: Encoding) -> Scored:
+        graph = read_tflite(self.blobs.path(job.model).read_bytes())
+        exam, index = self._exam(job.part, encoding, TEST_EPISODES), self.cache.index(job.part)
+
+        def embed(gain_db: int) -> Embeddings:
+            examples = self.cache.examples(job.part, job.front_end, Take(gain_db=gain_db))
+            return Embeddings.of(graph, examples.features)
+
+        embeddings = embed(0)
+        return Scored(
+            tallies=scoring.tallies(embeddings, exam.closed, *index),
+            at_gains_db={
+                gain: scoring.tallies(embed(gain), exam.closed, *index) for gain in TEST_GAINS_DB
+            },
+            episodes=scoring.report(embeddings, exam, encoding.unknown_accepted, job.threshold),
+        )
+
+    def _draw_exam(self, part: Part, encoding: Encoding, episodes: int) -> Exam:
+        return Exam.draw(*self.cache.index(part), encoding, episodes)
 
     def _baseline(self, job: BaselineJob) -> Tested:
         from stapes_workers.paper import baselines, training
@@ -133,12 +190,7 @@ class Worker:
         recipe = job.recipe
         if isinstance(recipe, PaperRecipe):
             return self._fit_as_published(job, recipe, without)
-        takes = _takes(recipe, sum(part.clips for part in job.parts), job.noise)
-        examples = Examples.join(
-            self.cache.examples(part, job.genome.front_end, take)
-            for part in job.parts
-            for take in takes
-        )
+        examples = self._examples(job, recipe, job.genome.front_end)
         rng = np.random.default_rng(job.seed)
         if without is not None:
             examples = examples[examples.groups != without]
@@ -146,6 +198,12 @@ class Worker:
             examples = examples[_equally_often(examples.labels, rng)]
         layers = unfold(job.genome, job.label_count)
         return train(layers, recipe, examples.features, examples.labels, rng)
+
+    def _examples(self, job: TrainJob | FoldJob, recipe: Recipe, spec: FrontEnd) -> Examples:
+        takes = _takes(recipe, sum(part.clips for part in job.parts), job.noise)
+        return Examples.join(
+            self.cache.examples(part, spec, take) for part in job.parts for take in takes
+        )
 
     def _fit_as_published(
         self, job: TrainJob | FoldJob, recipe: PaperRecipe, without: str | None

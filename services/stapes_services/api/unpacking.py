@@ -12,7 +12,7 @@ from pathlib import Path
 from pydantic import Field
 
 from stapes_core.blobs import BlobStore
-from stapes_core.dataset import Dataset
+from stapes_core.dataset import Dataset, Learning, Protocol
 from stapes_core.errors import StapesError
 from stapes_core.message import Message
 from stapes_datasets.inspection import Inspection, Task
@@ -32,6 +32,8 @@ class Reading(Message):
     split_seed: int = Field(0, ge=0, lt=2**63)
     window_ms: int | None = None
     label: Task | None = None
+    task: Learning = Field("classify", description="`fewshot` gives each part its own classes")
+    protocol: Protocol = Field("strict", description="`fewshot`: `paper` lets speakers recur")
 
 
 class Unpacked(Message):

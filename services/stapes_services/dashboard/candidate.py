@@ -46,7 +46,7 @@ class Details:
         row = search.candidate(candidate_id)
         view = candidate_view(row, search.fitness)
         trained = Trained(**row.training) if row.training else None
-        label_count = len(search.dataset.labels)
+        label_count = search.output_count
         return CandidateDetail(
             candidate=view,
             layers=anatomy(view.genome, label_count, view.build, fits=view.state != "rejected"),

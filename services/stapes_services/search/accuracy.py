@@ -12,6 +12,7 @@ from stapes_core.jobs import Scored, Tally
 from stapes_core.paper import DEPARTURES
 from stapes_core.scoring import accuracy
 from stapes_core.views import TestReport
+from stapes_services.search import encoders
 from stapes_services.search.records import Records
 
 RESAMPLES = 2000
@@ -21,7 +22,7 @@ Counts = NDArray[np.int64]
 
 
 def caveats(search: Records) -> list[str]:
-    notes = list(search.dataset.caveats)
+    notes = [*search.dataset.caveats, *encoders.caveats(search.config)]
     if not search.dataset.test:
         notes.append(
             "There are too few speakers for a test set. Each test figure is of the pick's design, "
@@ -50,14 +51,19 @@ def summarize(scores: Sequence[Scored], dataset: Dataset) -> TestReport:
         if dataset.grouped_by == "speaker":
             by_speaker[tally.group].append(tally)
 
+    episodes, asked = scores[0].episodes, sum(tally.clips for tally in tallies)
+    clips = min(dataset.test.clips, asked) if episodes and dataset.test else asked
+    equal_labels = dataset.unequal_labels and not episodes  # which draw classes alike anyway
+
     def score(some: Sequence[Tally]) -> float:
-        return tally_accuracy(some, dataset.unequal_labels)
+        return tally_accuracy(some, equal_labels)
 
     return TestReport(
         method="test_set" if dataset.test else "each_speaker_held_out",
         accuracy=score(tallies),
-        interval=interval(tallies, dataset.unequal_labels),
-        clips=sum(tally.clips for tally in tallies),
+        interval=interval(tallies, equal_labels, asked / clips),
+        clips=clips,
+        episodes=episodes,
         speakers={name: score(some) for name, some in by_speaker.items()},
         labels={dataset.labels[label]: score(by_label[label]) for label in sorted(by_label)},
         at_gains_db={
@@ -71,24 +77,27 @@ def tally_accuracy(tallies: Sequence[Tally], equal_labels: bool) -> float:
     return accuracy(*_columns(tallies), equal_labels=equal_labels)
 
 
-def interval(tallies: Sequence[Tally], equal_labels: bool = False) -> tuple[float, float]:
+def interval(
+    tallies: Sequence[Tally], equal_labels: bool = False, repeats: float = 1
+) -> tuple[float, float]:
     """95%: resamples speakers, then each one's clips.
 
     Resampling a few speakers understates how much speakers differ, so the interval is stretched
     as Student's is beyond the normal one. A resample never holds an error that was not seen, so it
-    is then widened to Wilson's.
+    is then widened to Wilson's. A clip that the tallies count `repeats` times is still one clip.
     """
     labels, correct, clips = _columns(tallies)
     names, groups = np.unique([tally.group for tally in tallies], return_inverse=True)
     rng = np.random.default_rng(0)
+    distinct = np.rint(clips / repeats).astype(np.int64).clip(1)
     accuracies = []
     for _ in range(RESAMPLES):
         times_drawn = np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))
-        drawn = clips * times_drawn[groups]
+        drawn = distinct * times_drawn[groups]
         right = rng.binomial(drawn, correct / clips)
         accuracies.append(accuracy(labels, right, drawn, equal_labels))
     low, high = np.quantile(accuracies, (0.025, 0.975))
-    share, total = accuracy(labels, correct, clips, equal_labels), clips.sum()
+    share, total = accuracy(labels, correct, clips, equal_labels), clips.sum() / repeats
     low, high = (_stretched(end, share, len(names)) for end in (low, high))
     if equal_labels:  # a mean over labels is only as sure as its rarest ones allow
         each = np.bincount(labels, clips)[np.unique(labels)]

@@ -22,7 +22,7 @@ from stapes_core.jobs import (
     Trained,
     TrainJob,
 )
-from stapes_services.search import boards
+from stapes_services.search import boards, encoders
 from stapes_services.search.fewshot_checks import flaw_in_meta_test, flaw_in_meta_training
 from stapes_services.search.records import Records
 
@@ -35,13 +35,12 @@ def check(search: Records, job: Job, outcome: Outcome, blobs: BlobStore) -> None
         case _, Failure():
             flaw = None
         case TrainJob() as job, Trained() as trained:
-            flaw = _flaw_in_training(job, trained, blobs)
+            flaw = encoders.flaw_in_episodes(job.encoding, trained.episodes)
+            flaw = flaw or _flaw_in_training(job, trained, len(search.dataset.labels), blobs)
         case MeasureJob() as job, Measured(measurement=figures):
             flaw = _flaw_in_figures(job, figures) or _flaw_in_origin(search, figures.origin)
         case ((ScoreJob() | FoldJob()) as job, Scored() as scored):
-            takes = scored.tallies, *scored.at_gains_db.values()
-            flaws = (_flaw_in_tallies(job, take, len(search.dataset.labels)) for take in takes)
-            flaw = next(filter(None, flaws), None)
+            flaw = _flaw_in_score(job, scored, len(search.dataset.labels))
         case BaselineJob() as job, Tested() as tested:
             flaw = _flaw_in_test(job, tested)
         case MetaTrainJob() as job, MetaTrained() as stretch:
@@ -54,7 +53,9 @@ def check(search: Records, job: Job, outcome: Outcome, blobs: BlobStore) -> None
         raise StapesError(f"The result of this {job.kind} job is refused: {flaw}.")
 
 
-def _flaw_in_training(job: TrainJob, trained: Trained, blobs: BlobStore) -> str | None:
+def _flaw_in_training(
+    job: TrainJob, trained: Trained, label_count: int, blobs: BlobStore
+) -> str | None:
     logits = trained.probe.logits
     if len(logits) > job.probe_clips or any(len(row) != job.label_count for row in logits):
         return f"its probe must have {job.label_count} logits for up to {job.probe_clips} clips"
@@ -65,9 +66,17 @@ def _flaw_in_training(job: TrainJob, trained: Trained, blobs: BlobStore) -> str 
     except Exception:  # NumPy parses the header as Python, which can fail in many ways
         return "its verdicts are not a .npy file"
     fits = labels.dtype == np.int16 and labels.shape == (job.validation.clips,)
-    if not (fits and 0 <= labels.min() <= labels.max() < job.label_count):
+    if not (fits and 0 <= labels.min() <= labels.max() < label_count):
         return f"its verdicts must be one int16 label for each of {job.validation.clips} clips"
     return None
+
+
+def _flaw_in_score(job: ScoreJob | FoldJob, scored: Scored, label_count: int) -> str | None:
+    if isinstance(job, ScoreJob) and (flaw := encoders.flaw_in_test(job, scored)):
+        return flaw
+    queries = scored.episodes and scored.episodes.query_count
+    takes = scored.tallies, *scored.at_gains_db.values()
+    return next(filter(None, (_flaw_in_tallies(job, t, label_count, queries) for t in takes)), None)
 
 
 def _flaw_in_test(job: BaselineJob, tested: Tested) -> str | None:
@@ -82,7 +91,8 @@ def _flaw_in_figures(job: MeasureJob, figures: Measurement) -> str | None:
     for name in ("cycles", "flash_bytes", "ram_bytes", "latency_ms", "energy_mj"):
         if not LEAST_FIGURE <= getattr(figures, name) <= MOST_FIGURE:
             return f"its {name} is beyond any chip's"
-    if (figures.build.engine, figures.build.least_ram) != (job.build.engine, job.build.least_ram):
+    asked = {"engine", "least_ram", "enrollment"}
+    if figures.build.model_dump(include=asked) != job.build.model_dump(include=asked):
         return "it is of another build than the one asked for"
     return None
 
@@ -98,7 +108,10 @@ def _flaw_in_origin(search: Records, origin: Origin) -> str | None:
 
 
 def _flaw_in_tallies(
-    job: ScoreJob | FoldJob | BaselineJob, tallies: list[Tally], label_count: int
+    job: ScoreJob | FoldJob | BaselineJob,
+    tallies: list[Tally],
+    label_count: int,
+    queries: int | None = None,
 ) -> str | None:
     clips = sum(tally.clips for tally in tallies)
     if any(tally.label >= label_count for tally in tallies):
@@ -106,6 +119,8 @@ def _flaw_in_tallies(
     if any(tally.correct > tally.clips for tally in tallies):
         return "more clips are right than were scored"
     if not isinstance(job, FoldJob):
+        if queries:
+            return None if clips == queries else f"its episodes have {queries} queries"
         part = job.part if isinstance(job, ScoreJob) else job.test
         return None if clips == part.clips else f"the test set has {part.clips} clips"
     if any(tally.group != job.held_out for tally in tallies):

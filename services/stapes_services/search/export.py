@@ -5,15 +5,10 @@ import tempfile
 from pathlib import Path
 from typing import get_args
 
-import numpy as np
-from numpy.typing import NDArray
-
 from stapes_core.blobs import BlobStore
 from stapes_core.errors import ConflictError, NotFoundError
 from stapes_core.ranking import PickName
-from stapes_firmware import classifier
 from stapes_firmware.bundle import write_bundle
-from stapes_firmware.tflite_file import read_tflite
 from stapes_services.search.accuracy import caveats
 from stapes_services.search.records import Records
 from stapes_services.search.views import candidate_view
@@ -25,17 +20,14 @@ def export(search: Records, pick: str, blobs: BlobStore) -> bytes:
     if candidate.state != "measured" or not candidate.model:
         raise ConflictError(f"Candidate {pick} has no measured model: it is {candidate.state}.")
     spec, tflite = candidate.genome.front_end, blobs.path(candidate.model).read_bytes()
-    clip = _sweep(spec.clip_samples)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "bundle")
         write_bundle(
             folder,
             tflite=tflite,
             spec=spec,
-            labels=search.dataset.labels,
+            labels=() if search.config.encoding else search.dataset.labels,
             window_ms=search.dataset.window_ms,
-            known_clip=clip,
-            known_logits=classifier.logits(spec, read_tflite(tflite), clip[None])[0],
             build=candidate.build,
             report={
                 "search": search.row.id,
@@ -62,10 +54,3 @@ def _candidate_id(search: Records, pick: str) -> int:
     if pick not in search.row.picks:
         raise NotFoundError(f"Search {search.row.id} has no refit, so it has no pick {pick!r}.")
     return int(search.row.picks[pick])
-
-
-def _sweep(samples: int) -> NDArray[np.int16]:
-    """The known-answer test's input: a rising tone in noise, so that no one's voice is shipped."""
-    time = np.arange(samples)
-    tone = 8000 * np.sin(np.pi * time / samples) * np.sin(np.pi * time**2 / (2 * samples))
-    return np.asarray(tone + np.random.default_rng(0).normal(0, 100, samples), np.int16)

@@ -1,7 +1,8 @@
 """The steps after the last generation: finalists, picks, their test, and a refit."""
 
 from stapes_core.blobs import BlobStore
-from stapes_core.dataset import ClipIndex
+from stapes_core.build import Build
+from stapes_core.dataset import ClipIndex, Part
 from stapes_core.genome import Genome
 from stapes_core.jobs import FoldJob, Scored, ScoreJob, Trained, TrainJob
 from stapes_core.ranking import choose_picks
@@ -25,7 +26,7 @@ def plan_finalists(search: Records) -> tuple[list[int], Recipe | PaperRecipe]:
     if budget := Budget.read(search):
 
         def works() -> list[float]:
-            return [step_work(history.genomes[i], len(search.dataset.labels)) for i in chosen]
+            return [step_work(history.genomes[i], search.output_count) for i in chosen]
 
         if not (search.config.finalists or budget.allows(works(), recipe.shortened(0.5))):
             chosen = history.finalists(min(HURRIED_FINALISTS, len(chosen)))
@@ -61,9 +62,7 @@ def start_tests(search: Records, blobs: BlobStore) -> None:
     picked = [search.candidate(pick_id) for pick_id in sorted(set(picks.values()))]
     if test := search.dataset.test:
         for pick in picked:
-            front_end = Genome(**pick.genome).front_end
-            model = Trained.model_validate(pick.training).model
-            search.add_job(pick.id, ScoreJob(front_end=front_end, model=model, part=test))
+            search.add_job(pick.id, _test_job(search, pick, test))
     else:
         _hold_out_each_speaker(search, picked, blobs)
 
@@ -92,6 +91,17 @@ def end_refit(search: Records) -> None:
     if refit.state == "measured":
         search.row.picks = picks | {"recommended": refit.id, "before_refit": picks["recommended"]}
     _end(search)
+
+
+def _test_job(search: Records, pick: CandidateRow, test: Part) -> ScoreJob:
+    enrollment = Build(**pick.build).enrollment
+    return ScoreJob(
+        front_end=Genome(**pick.genome).front_end,
+        model=Trained.model_validate(pick.training).model,
+        part=test,
+        encoding=search.config.encoding,
+        threshold=enrollment and enrollment.threshold,
+    )
 
 
 def _end(search: Records) -> None:

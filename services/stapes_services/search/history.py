@@ -81,8 +81,7 @@ class History:
 def _surrogate(search: Records, points: list[Point], genomes: dict[int, Genome]) -> "Surrogate":
     from stapes_core.strategies.surrogate import Surrogate  # slow to import
 
-    dataset = search.dataset
-    return Surrogate(points, genomes, len(dataset.labels), dataset.validation.clips)
+    return Surrogate(points, genomes, search.output_count, search.dataset.validation.clips)
 
 
 def _in_float(search: Records, points: list[Point]) -> list[Point]:

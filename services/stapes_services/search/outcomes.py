@@ -3,13 +3,14 @@
 from dataclasses import asdict
 
 from stapes_core import paper
+from stapes_core.build import Build
 from stapes_core.errors import FailureKind
 from stapes_core.figures import Measurement
 from stapes_core.genome import Genome
 from stapes_core.jobs import Failure, Measured, MeasureJob, Outcome, Trained
 from stapes_core.ranking import Fitness
 from stapes_core.views import CandidateState
-from stapes_services.search import boards, trials
+from stapes_services.search import boards, encoders, trials
 from stapes_services.search.records import SMALLEST_ID, Records
 from stapes_services.store.tables import CandidateRow, Document, JobRow
 
@@ -31,6 +32,8 @@ def record(search: Records, job: JobRow, outcome: Outcome) -> None:
     match outcome:
         case Trained():
             candidate.state, candidate.training = "measuring", job.outcome
+            build = encoders.calibrated(Build(**candidate.build), outcome)
+            candidate.build = build.model_dump(mode="json")
             if not job.spec.get("also"):  # a refit has learnt the validation clips
                 candidate.val_accuracy = outcome.val_accuracy
             search.add_job(candidate.id, measure_job(candidate))

@@ -6,6 +6,7 @@ from random import Random
 from stapes_core.build import Build
 from stapes_core.config import SearchConfig
 from stapes_core.dataset import Dataset
+from stapes_core.encoder_space import EncoderSpace
 from stapes_core.errors import FailureKind, JobError, StapesError
 from stapes_core.figures import Footprint
 from stapes_core.genome import Genome
@@ -25,8 +26,8 @@ PROPOSALS_PER_PLACE = 10
 def space_of(config: SearchConfig, dataset: Dataset) -> SearchSpace | PaperSpace:
     if config.preset == "paper":
         return PaperSpace(len(dataset.labels))
-    return SearchSpace(
-        dataset.window_ms, dataset.recorded_rate_hz, len(dataset.labels), config.space
+    return (EncoderSpace if config.encoding else SearchSpace)(
+        dataset.window_ms, dataset.recorded_rate_hz, config.output_count(dataset), config.space
     )
 
 
@@ -36,11 +37,11 @@ def estimate(genome: Genome, label_count: int, build: Build) -> Footprint:
 
 def plan_build(config: SearchConfig, genome: Genome, label_count: int) -> Build:
     """The fastest that is expected to fit. Raises `JobError(TOO_LARGE)` if none is."""
-    build = Build(engine=config.engine)
+    build = config.build()
     try:
         footprint = estimate(genome, label_count, build)
         if build.engine == "compiled" and footprint.ram_bytes > config.ram_limit_bytes:
-            build = Build(least_ram=True)
+            build = config.build(least_ram=True)
             footprint = estimate(genome, label_count, build)
     except ModelError as error:  # past the compiler's own limits
         raise JobError(FailureKind.TOO_LARGE, str(error)) from None
@@ -58,7 +59,7 @@ def refuse_impossible_limits(config: SearchConfig, dataset: Dataset) -> None:
     if space.smallest() not in space:
         raise StapesError("The space's smallest network is over `most_macs` or `most_activations`.")
     try:
-        plan_build(config, space.smallest(), len(dataset.labels))
+        plan_build(config, space.smallest(), space.label_count)
     except JobError as error:
         raise StapesError(f"Not even the smallest network fits. {error}") from None
 

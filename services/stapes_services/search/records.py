@@ -46,6 +46,10 @@ class Records:
         return Dataset(**self.row.dataset.manifest)
 
     @property
+    def output_count(self) -> int:
+        return self.config.output_count(self.dataset)
+
+    @property
     def fitness(self) -> Fitness | None:
         return Fitness(**self.row.fitness) if self.row.fitness else None
 

@@ -33,7 +33,8 @@ def admit(
         search.session.add(candidate)
         if candidate.state == "training":
             probe_clips = FINALIST_PROBE_CLIPS if candidate.finalist else PROBE_CLIPS
-            job = TrainJob(**terms(search, candidate, recipe), probe_clips=probe_clips, **more)
+            own = {"probe_clips": probe_clips, "encoding": search.config.encoding}
+            job = TrainJob(**terms(search, candidate, recipe), **own, **more)
             # The longest go first, so that the last to end leaves other cores idle the least.
             priority = (
                 1e18 if candidate.id == SMALLEST_ID else step_work(job.genome, job.label_count)
@@ -50,7 +51,7 @@ def terms(
         "genome": candidate.genome,
         "recipe": recipe,
         "seed": (search.config.seed, candidate.id, *fold),
-        "label_count": len(dataset.labels),
+        "label_count": search.output_count,
         "train": dataset.train,
         "validation": dataset.validation,
         "noise": dataset.noise if isinstance(recipe, Recipe) and recipe.rerecord else None,

@@ -27,7 +27,7 @@ def dataset_view(dataset: Dataset) -> DatasetView:
     return DatasetView(
         id=dataset.digest(),
         clips={name: part.clips for name, part in parts.items() if part},
-        **dataset.model_dump(include={"name", "labels", "window_ms", "grouped_by", "caveats"}),
+        **dataset.model_dump(include=set(DatasetView.model_fields)),
     )
 
 
@@ -55,6 +55,7 @@ def candidate_view(row: CandidateRow, fitness: Fitness | None) -> CandidateView:
         model=training.get("model"),
         val_accuracy=row.val_accuracy,
         float_val_accuracy=None if row.val_accuracy is None else training["float_val_accuracy"],
+        val_episodes=training.get("episodes"),
         test_accuracy=row.test and row.test["accuracy"],
         test=row.test,
         fitness=score,

@@ -10,6 +10,7 @@ from rich.console import Group, RenderableType
 from stapes.cli.text import facts, percent, plain, some, table
 
 if TYPE_CHECKING:
+    from stapes_core.encoder import OpenSet
     from stapes_core.views import CandidateView, SearchView
 
 FRONT_ROWS = 12
@@ -51,6 +52,9 @@ def search(view: SearchView) -> RenderableType:
         ("Search", f"{view.id} on {view.dataset.name}: {view.state}, engine {view.engine}"),
         ("Counts", counts),
     ]
+    if (config := view.config).encoding:
+        sizes = f"{config.embedding_size} values, for up to {config.most_classes} classes"
+        head.insert(1, ("Task", f"fewshot: an encoder to {sizes} that the chip learns"))
     if view.state != "done":
         head.append(("Reached", view.error or status(view)))
     parts: list[RenderableType] = [facts(head)]
@@ -93,13 +97,28 @@ def _figures(view: SearchView, candidate: CandidateView) -> list[str]:
     ]
 
 
+def _rejection(found: OpenSet) -> Iterator[str]:
+    yield f"{found.ways}-way {found.shots}-shot, among unknown classes:"
+    for point, where in (
+        (found.as_shipped, "the shipped threshold"),
+        (found.at_target, "a threshold set on these test clips"),
+    ):
+        right, accepted = percent(point.accuracy), percent(point.unknown_accepted)
+        yield f"  {right} with {accepted} of unknown clips accepted, at {where}"
+
+
 def _notes(view: SearchView) -> Iterator[tuple[str, str]]:
     for pick in {pick.id: pick for pick in view.picks.values()}.values():
         yield f"Id {pick.id}", pick.description
         if test := pick.test:
             how = "on the test set" if test.method == "test_set" else "with each speaker held out"
+            if episodes := test.episodes:
+                kind = f"{episodes.ways}-way {episodes.shots}-shot"
+                how = f"in {episodes.episodes} {kind} test episodes"
             low, high = map(percent, test.interval)
             yield "", f"{percent(test.accuracy)} {how} (95% interval {low} to {high})"
+            if episodes:
+                yield from (("", line) for line in _rejection(episodes.open_set))
             if test.at_gains_db:
                 levels = (f"{percent(a)} at {gain:+} dB" for gain, a in test.at_gains_db.items())
                 yield "", f"With the clips' level changed, {' and '.join(levels)}"

@@ -58,6 +58,10 @@ def demo(
 def search(
     common: Common,
     data: Data,
+    task: Annotated[
+        str | None,
+        typer.Option(help="classify (the default), or fewshot: an encoder for new classes."),
+    ] = None,
     population: Annotated[int | None, typer.Option(help="Default: 100.")] = None,
     generations: Annotated[int | None, typer.Option(help="Default: 15.")] = None,
     seed: Annotated[int | None, typer.Option(help="Seeds the search. Default: 0.")] = None,
@@ -80,6 +84,11 @@ def search(
     ] = None,
     refit: Annotated[
         bool | None, typer.Option(help="After the test, train the pick again on every clip.")
+    ] = None,
+    ways: Annotated[int | None, typer.Option(help="fewshot: of an episode. Default: 6.")] = None,
+    shots: Annotated[int | None, typer.Option(help="fewshot: for each class. Default: 5.")] = None,
+    protocol: Annotated[
+        str | None, typer.Option(help="fewshot: strict (the default), or paper: speakers recur.")
     ] = None,
     split_seed: SplitSeed = None,
     window_ms: WindowMs = None,

@@ -11,8 +11,8 @@ const MOST_LABELS = 50;
 const total = (cells) => cells.reduce((sum, [, , clips]) => sum + clips, 0);
 
 /** All of them or, if they would not fit a screen, those of the commonest mistakes. */
-function labelsToShow(labels, mistaken) {
-  if (labels.length <= MOST_LABELS) return [...labels.keys()];
+function labelsToShow(present, mistaken) {
+  if (present.length <= MOST_LABELS) return present;
   const involved = new Set(
     mistaken.toSorted((a, b) => b[2] - a[2]).flatMap(([said, heard]) => [said, heard]),
   );
@@ -110,9 +110,13 @@ export function mistakeCards({ confusion, wrong }, dataset) {
   }
   showClips(() => true);
 
-  const shown = labelsToShow(labels, mistaken);
+  // An encoder is validated on classes of its own.
+  const present = [...labels.keys()].filter(
+    (label) => dataset.task !== "fewshot" || confusion.some(([said]) => said === label),
+  );
+  const shown = labelsToShow(present, mistaken);
   const cut =
-    shown.length < labels.length ? ` These are the ${shown.length} most confused labels.` : "";
+    shown.length < present.length ? ` These are the ${shown.length} most confused labels.` : "";
   const note = `Validation clips: the true label down, the model's across. Choose a mistake to list its clips.${cut}`;
   return h(
     shown.length > 16 ? "div.stack" : "div.halves",

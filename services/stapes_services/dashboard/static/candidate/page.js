@@ -4,7 +4,7 @@ import { get, isAvailable } from "stapes/api.js";
 import { layersCard } from "stapes/candidate/layers.js";
 import { mistakeCards } from "stapes/candidate/mistakes.js";
 import { parentsCard } from "stapes/candidate/parents.js";
-import { testCard } from "stapes/candidate/test.js";
+import { episodesCard, testCard } from "stapes/candidate/test.js";
 import { Chart } from "stapes/chart.js";
 import { h, userText } from "stapes/dom.js";
 import { FIGURES, count, figureList, originKey, percent, plural } from "stapes/figures.js";
@@ -98,7 +98,9 @@ function speakersCard({ validation, candidate }) {
     : rows.length
       ? ui.barList("Speakers", rows)
       : unknown;
-  const note = rows?.length > 0 && `${plural(rows.length, "validation speaker")}, the worst first.`;
+  const how = candidate.val_episodes ? " Every class is enrolled from the other speakers." : "";
+  const note =
+    rows?.length > 0 && `${plural(rows.length, "validation speaker")}, the worst first.${how}`;
   return ui.card("Accuracy for each speaker", { note }, body);
 }
 
@@ -135,6 +137,7 @@ async function draw(page, model, id, detail) {
       candidate.test
         ? testCard(candidate.test, search.caveats)
         : ui.caveats(row.is_refit ? search.caveats : search.dataset.caveats),
+      candidate.val_episodes && episodesCard(candidate.val_episodes),
       layersCard(detail),
       h("div.halves", curve.node, speakersCard(detail)),
       validation

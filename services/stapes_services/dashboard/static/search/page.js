@@ -34,6 +34,7 @@ function title(search) {
   const { dataset, config } = search;
   const setting = [
     plural(dataset.labels.length, "label"),
+    config.task === "fewshot" && `few-shot encoder to ${config.embedding_size} values`,
     config.preset !== "default" && `${config.preset} preset`,
     config.strategy !== "default" && `${config.strategy} strategy`,
     `${search.engine} engine`,

@@ -1,7 +1,7 @@
 // The four picks, always side by side, so that a useless one is plain to see.
 
 import { h } from "stapes/dom.js";
-import { figure, figureList, sentence } from "stapes/figures.js";
+import { figure, figureList, percent, sentence } from "stapes/figures.js";
 import { bundleButton, candidateLink } from "stapes/widgets.js";
 
 const MEANINGS = {
@@ -14,6 +14,15 @@ const MEANINGS = {
 
 export const intervalInWords = ({ interval }) =>
   `95% interval: ${interval.map((end) => (100 * end).toFixed(1)).join("–")}%`;
+
+export const episodesInWords = ({ episodes, ways, shots }) =>
+  `${episodes} episodes, ${ways}-way ${shots}-shot`;
+
+function encoderNotes(episodes) {
+  const { accuracy, unknown_accepted } = episodes.open_set.as_shipped;
+  const rejecting = `${percent(accuracy)} at its threshold, which accepts ${percent(unknown_accepted)} of unknown clips`;
+  return [episodesInWords(episodes), rejecting].map((text) => h("p.note", text));
+}
 
 export function pickCards({ id, picks }) {
   const shown = Object.keys(MEANINGS).filter((name) => name in picks);
@@ -29,6 +38,7 @@ function pickCard(id, name, pick) {
     h("p.note", pick.test ? MEANINGS[name] : "Trained again on every clip"),
     h("p.large", pick.test ? tested : h("span.faint", "Untested")),
     h("p.note", pick.test ? intervalInWords(pick.test) : "Go by “Before refit”"),
+    pick.test?.episodes && encoderNotes(pick.test.episodes),
     figureList(pick),
     bundleButton(id, name, "Download bundle", name === "recommended" ? ".primary" : ""),
   );

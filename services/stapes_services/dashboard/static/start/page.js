@@ -41,7 +41,7 @@ export async function showStart(page) {
   );
   const { schemas } = api.components;
   const recordings = recordingsCard(schemas, stored, page.signal);
-  const fields = fieldsOf(schemas, "NewSearch", "dataset");
+  const fields = fieldsOf(schemas, "NewSearch", "dataset", "task");
   const nodes = (names) =>
     h(
       "div.fields",
@@ -66,7 +66,7 @@ export async function showStart(page) {
       const search = await send(
         "POST",
         "searches",
-        { ...values, dataset },
+        { ...values, ...dataset },
         { "Idempotency-Key": key },
       );
       location.hash = searchAddress(search.id);

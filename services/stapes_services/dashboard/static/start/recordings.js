@@ -27,7 +27,7 @@ export function recordingsCard(schemas, stored, signal) {
       h(
         "option",
         { value: set.id },
-        `${set.name} · ${plural(set.labels.length, "label")} · ${set.id.slice(0, 6)}`,
+        `${set.name} · ${plural(set.labels.length, "label")}${set.task === "fewshot" ? " · few-shot" : ""} · ${set.id.slice(0, 6)}`,
       );
     const none = h("option", { value: "" }, stored.length ? "Choose…" : "None is stored yet");
     swap(list.input, none, stored.toReversed().map(option));
@@ -48,7 +48,7 @@ export function recordingsCard(schemas, stored, signal) {
       const paths = [`datasets/${id}`, `dashboard/datasets/${id}/samples`];
       const [dataset, samples] = await Promise.all(paths.map((path) => get(path, signal)));
       if (mine !== turn) return;
-      chosen = id;
+      chosen = { dataset: id, ...(dataset.task !== "classify" && { task: dataset.task }) };
       swap(summary, datasetSummary(dataset, samples));
     } catch (error) {
       list.complain(error.message);
@@ -99,7 +99,7 @@ export function recordingsCard(schemas, stored, signal) {
       options,
       summary,
     ),
-    /** The data set's id, or null after asking for one. */
+    /** What a search must say of the data set, or null after asking for one. */
     require() {
       if (chosen) return chosen;
       file.complain(

@@ -61,11 +61,11 @@ function control({ type, enum: choices, default: usual, examples, ...limits }) {
 }
 
 /** By name. Nested settings get no field: they belong in a config file. */
-export function fieldsOf(schemas, title, without) {
+export function fieldsOf(schemas, title, ...without) {
   const fields = {};
   for (const [name, property] of Object.entries(schemas[title].properties)) {
     const schema = plain(property, schemas);
-    const [input, read] = name === without ? [] : control(schema);
+    const [input, read] = without.includes(name) ? [] : control(schema);
     if (!input) continue;
     fields[name] = { ...field(labelOf(name), input, prose(schema.description ?? "")), read };
     if (schema.examples) {

@@ -1,0 +1,84 @@
+"""How a search judges an encoder: on which episodes, and what is reported of them."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+from numpy.typing import ArrayLike
+from pydantic import Field
+
+from stapes_core.build import SCORE_ONE
+from stapes_core.episodes import Episodes, draw_episodes, usable_classes
+from stapes_core.errors import StapesError
+from stapes_core.message import Message
+
+VALIDATION_EPISODES = 300
+OPEN_WAYS = OPEN_SHOTS = 10
+UNKNOWN_CLIPS = 30  # in each episode
+
+
+class Encoding(Message):
+    """Makes a job one for an encoder."""
+
+    ways: int
+    shots: int
+    unknown_accepted: float
+
+
+class OperatingPoint(Message):
+    threshold: int = Field(ge=-SCORE_ONE, le=SCORE_ONE + 1, description="16384 is a cosine of 1")
+    accuracy: float = Field(ge=0, le=1, description="On known classes; a rejected clip is wrong")
+    unknown_accepted: float = Field(ge=0, le=1)
+
+
+class OpenSet(Message):
+    """Episodes that also ask about classes that were not enrolled."""
+
+    ways: int = Field(gt=0)
+    shots: int = Field(gt=0)
+    at_target: OperatingPoint = Field(
+        description="At the threshold that accepts the wanted share of these very unknown clips"
+    )
+    as_shipped: OperatingPoint = Field(description="At the threshold that validation gave")
+
+
+class EpisodeReport(Message):
+    ways: int = Field(gt=1)
+    shots: int = Field(gt=0)
+    queries: int = Field(gt=0, description="For each class of an episode")
+    episodes: int = Field(gt=0)
+    accuracy: float = Field(ge=0, le=1, description="With nothing rejected")
+    margin: float = Field(ge=0, description="95%, over the draw of episodes from these clips alone")
+    open_set: OpenSet
+
+    @property
+    def query_count(self) -> int:
+        return self.episodes * self.ways * self.queries
+
+    @property
+    def merit(self) -> float:
+        """What a search ranks by. Good encoders differ little until they must also reject."""
+        return (self.accuracy + self.open_set.at_target.accuracy) / 2
+
+
+@dataclass(frozen=True)
+class Exam:
+    """A part's episodes. They have fewer ways if it has few classes."""
+
+    closed: Episodes
+    open: Episodes
+
+    @classmethod
+    def draw(cls, labels: ArrayLike, groups: ArrayLike, encoding: Encoding, count: int) -> Self:
+        """Raises `StapesError` if the part is too small for any."""
+        classes = len(usable_classes(labels, groups, encoding.shots))
+        ways = max(min(encoding.ways, classes), 2)
+        closed = draw_episodes(labels, groups, ways, encoding.shots, count=count)
+
+        def with_unknown(shots: int) -> Episodes:
+            ways = min(OPEN_WAYS, classes - 1)
+            return draw_episodes(labels, groups, ways, shots, count=count, unknown=UNKNOWN_CLIPS)
+
+        with suppress(StapesError):
+            return cls(closed, with_unknown(max(OPEN_SHOTS, encoding.shots)))
+        return cls(closed, with_unknown(encoding.shots))

@@ -1,0 +1,54 @@
+"""The genomes that a search for an encoder may try."""
+
+from random import Random
+
+from stapes_core.genome import Genome
+from stapes_core.layers import unfold
+from stapes_core.space import DEFAULT_SPACE, Genes, SearchSpace, along, genes_of, nearest
+from stapes_core.space_config import SpaceConfig
+
+MOST_POOLED_VALUES = 1024  # fitting the embedding to them takes the cube of it
+
+_OWN_VALUES = {
+    "temporal": {"channels": (*DEFAULT_SPACE.temporal.channels, 160, 192, 256)},
+    "head": {"summary": ("average", "max"), "hidden_units": (0,)},
+}
+
+
+class EncoderSpace(SearchSpace):
+    """Its outputs are an embedding, which is best made from many pooled channels."""
+
+    def __init__(
+        self, window_ms: int, recorded_rate_hz: int, embedding_size: int, config: SpaceConfig
+    ) -> None:
+        values = config.model_dump()
+        for part, genes in _OWN_VALUES.items():
+            usual = dict(getattr(DEFAULT_SPACE, part))
+            values[part] |= {k: own for k, own in genes.items() if values[part][k] == usual[k]}
+        super().__init__(window_ms, recorded_rate_hz, embedding_size, SpaceConfig(**values))
+
+    def design(self, rng: Random) -> Genome:
+        """A classifier's design with short kernels and then a wide layer, averaged over time.
+
+        Channels that see a sound or two carry over to new words; those that see a word don't.
+        """
+        temporal, design = self.choices["temporal"], super().design
+
+        def draw() -> Genes:
+            genes = genes_of(design(rng))
+            blocks = genes["temporal"][: max(self.depths["temporal"][-1] - 1, 0)]
+            for block in blocks:
+                block["kernel"] = nearest(
+                    temporal["kernel"], min(block["kernel"], rng.choice((5, 7)))
+                )
+            wanted = {"kind": "conv", "kernel": 1, "stride": 1, "residual": False, "pool": "none"}
+            wide = {name: nearest(temporal[name], value) for name, value in wanted.items()}
+            wide["channels"] = along(temporal["channels"], rng.uniform(0.7, 1))
+            head = genes["head"] | {"summary": nearest(self.choices["head"]["summary"], "average")}
+            return genes | {"temporal": [*blocks, wide], "head": head}
+
+        return self._first_inside(draw)
+
+    def __contains__(self, genome: Genome) -> bool:
+        pooled_values = unfold(genome, self.label_count)[-1].weight_shape[0]
+        return pooled_values <= MOST_POOLED_VALUES and super().__contains__(genome)
