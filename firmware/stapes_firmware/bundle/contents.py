@@ -2,7 +2,6 @@
 
 import json
 import zlib
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +11,7 @@ from stapes_firmware.bundle.manifest import Manifest
 from stapes_firmware.compiler.known_answers import noise_check
 from stapes_firmware.enrollment import episode_scores
 from stapes_firmware.enrollment.host import HostClasses
-from stapes_firmware.enrollment.layout import Encoder, Prototype, storage_bytes
+from stapes_firmware.enrollment.layout import Encoder, storage_bytes
 from stapes_firmware.front_end import log_mel
 from stapes_firmware.front_end.sources import array_definition
 from stapes_firmware.graph import Graph
@@ -20,7 +19,6 @@ from stapes_firmware.image import build_image
 from stapes_firmware.library import library_sources
 from stapes_firmware.render import c_string, render
 
-_PREFIX = "stapes"
 _NOISE_RUNS = 256
 _KNOWN_EXAMPLES = 3
 _TEST_PAGE_BYTES = 256
@@ -34,8 +32,8 @@ def text_files(
     known_logits: NDArray[np.int8],
 ) -> dict[str, str]:
     """Path in the bundle → text."""
-    spec, build = manifest.front_end, manifest.build
-    library = library_sources(spec, graph, _PREFIX, build, tflite, manifest.classes)
+    spec, build, prefix = manifest.front_end, manifest.build, manifest.prefix
+    library = library_sources(spec, graph, prefix, build, tflite, manifest.classes)
     names = {
         "build": build,
         "spec": spec,
@@ -46,7 +44,7 @@ def text_files(
         "known_clip": array_definition("known_clip", known_clip),
         "known_logits": array_definition("known_logits", np.asarray(known_logits, np.int8)),
         "log_mel_crc": zlib.crc32(log_mel(spec, known_clip[None], graph.input_scale).tobytes()),
-        "noise_check": noise_check(graph, _PREFIX, _NOISE_RUNS),
+        "noise_check": noise_check(graph, prefix, _NOISE_RUNS),
     }
     templates = {"README.md": "README.md", "c/known_answer_test.c": "known_answer_test.c"}
     if build.enrollment:
@@ -55,27 +53,28 @@ def text_files(
         names |= {
             "dims": encoder.dims,
             "threshold": build.enrollment.threshold / SCORE_ONE,
-            "enrollment_check": _enrollment_check(encoder, manifest.classes, known_logits),
+            "enrollment_check": _enrollment_check(manifest, encoder, known_logits),
         }
     else:
-        templates |= {f"c/{_PREFIX}_{file}": file for file in ("labels.h", "labels.c")}
+        templates |= {f"c/{prefix}_{file}": file for file in ("labels.h", "labels.c")}
     return {
-        **{path: render(__package__, file, _PREFIX, **names) for path, file in templates.items()},
+        **{path: render(__package__, file, prefix, **names) for path, file in templates.items()},
         **{f"c/{name}": text for name, text in library.items()},
         "firmware.hex": build_image(spec, graph, build, tflite, manifest.classes).hex,
     }
 
 
 def _enrollment_check(
-    encoder: Encoder, classes: Sequence[Prototype], known_embedding: NDArray[np.int8]
+    manifest: Manifest, encoder: Encoder, known_embedding: NDArray[np.int8]
 ) -> str:
+    classes, prefix = manifest.classes, manifest.prefix
     examples = np.random.default_rng(0).integers(-128, 128, (_KNOWN_EXAMPLES, encoder.dims))
     embeddings = np.vstack([examples, known_embedding]).astype(np.int8)
     support, query = np.arange(_KNOWN_EXAMPLES)[None, None], np.array([[_KNOWN_EXAMPLES]])
     return render(
         __package__,
         "enrollment_check.c",
-        _PREFIX,
+        prefix,
         examples=_KNOWN_EXAMPLES,
         known_examples=array_definition("known_examples", embeddings[:-1].ravel()),
         score=episode_scores(embeddings, encoder.zero_point, support, query).item(),

@@ -56,6 +56,8 @@ class Manifest(Message):
     output: TensorSummary
     model_sha256: Digest
     build: Build = Build()
+    prefix: str = Field("stapes", description="Of the C library's symbols and files")
+    files: list[str] = Field([], description="The bundle's own, which another export replaces")
     prototypes: Prototypes | None = Field(None, exclude_if=lambda value: value is None)
 
     @property

@@ -28,17 +28,6 @@ from stapes_firmware.enrollment.layout import encoder_id
 from stapes_firmware.files import check_files, place_files
 from stapes_firmware.tflite_file import read_tflite
 
-# Left behind by a bundle of another engine or kind, these would break the library's build.
-_OPTIONAL_FILES = {
-    f"c/stapes_{name}"
-    for name in (
-        *("kernels.h", "network_m4.S"),
-        *("tflm.h", "tflm.cc", "tflm_operators.h", "tflm_operators.cc"),
-        *("labels.h", "labels.c"),
-        *("enrollment.h", "enrollment.c", "banks.h", "cosine.h", "encoder.c"),
-    )
-}
-
 
 def write_bundle(
     folder: Path,
@@ -52,6 +41,7 @@ def write_bundle(
     report: Mapping[str, Any],
     build: Build = DEFAULT_BUILD,
     classes: Sequence[EnrolledClass] = (),
+    prefix: str = "stapes",
 ) -> None:
     """Replaces an earlier bundle in `folder`, but no other file.
 
@@ -79,6 +69,7 @@ def write_bundle(
             "output": TensorSummary.of(graph.output),
             "model_sha256": model_sha256,
             "build": build,
+            "prefix": prefix,
             "prototypes": prototypes,
         }
     )
@@ -89,6 +80,7 @@ def write_bundle(
         raise StapesError("the model does not give the known logits for the known clip")
     texts = text_files(manifest, graph, tflite, known_clip, logits)
     files = {name: text.encode() for name, text in texts.items()}
+    manifest = manifest.model_copy(update={"files": sorted([*files, MANIFEST_FILE, MODEL_FILE])})
     described = f"{manifest.model_dump_json(indent=2)}\n".encode()
     place_bundle(folder, {**files, MANIFEST_FILE: described, MODEL_FILE: tflite})
 
@@ -104,35 +96,53 @@ def rewrite_bundle(folder: Path, bundle: Bundle, classes: Sequence[EnrolledClass
         report=manifest.model_extra or {},
         build=manifest.build,
         classes=classes,
+        prefix=manifest.prefix,
     )
 
 
 def check_place(folder: Path) -> None:
     """Raises `StapesError`, before long work, for the usual reasons that `place_bundle` would."""
-    holds_bundle = _holds_bundle(folder)
-    names = (MANIFEST_FILE, MODEL_FILE, "README.md", "firmware.hex")
-    check_files(folder, names, lambda _: holds_bundle)
+    earlier = _files_of_bundle(folder)
+    names = (MANIFEST_FILE, MODEL_FILE, "README.md", "firmware.hex", "CMakeLists.txt")
+    check_files(folder, names, lambda path: path.relative_to(folder).as_posix() in earlier)
 
 
 def place_bundle(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Writes a bundle's files (path inside it → content) over an earlier bundle, but no other."""
-    if any(Path(name).anchor or ".." in Path(name).parts for name in files):
+    """Writes a bundle's files (path inside it → content) over an earlier bundle, but no other.
+
+    What only the earlier one had is deleted: it would break the build, or run another model.
+    """
+    if not all(map(_stays_inside, files)):
         raise StapesError("the bundle names a file outside its own folder")
-    holds_bundle = _holds_bundle(folder)
+    earlier = _files_of_bundle(folder)
+
+    def may_replace(path: Path) -> bool:
+        name = path.relative_to(folder).as_posix()
+        return name in earlier or path.read_bytes() == files[name]  # of a write that was cut short
+
     # In this order, a write that is cut short leaves a bundle that loads as damaged or, if only
     # an encoder's classes were changing, with the classes that it had.
-    first, last = (MODEL_FILE, MANIFEST_FILE) if holds_bundle else (MANIFEST_FILE, MODEL_FILE)
+    first, last = (MODEL_FILE, MANIFEST_FILE) if earlier else (MANIFEST_FILE, MODEL_FILE)
     names = sorted(files, key=lambda name: (name != first, name == last))
-    stale = sorted(_OPTIONAL_FILES - set(names))
-    place_files(folder, {name: files[name] for name in names}, lambda _: holds_bundle, stale)
+    stale = sorted(earlier - set(names))
+    place_files(folder, {name: files[name] for name in names}, may_replace, stale)
 
 
-def _holds_bundle(folder: Path) -> bool:
+def _files_of_bundle(folder: Path) -> set[str]:
     try:
-        read_manifest(folder)
+        listed = read_manifest(folder).files
     except StapesError:
-        return False
-    return True
+        return set()
+    inside = folder.resolve()
+    return {
+        name
+        for name in (MANIFEST_FILE, *filter(_stays_inside, listed))
+        if (folder / name).parent.resolve().is_relative_to(inside)
+    }
+
+
+def _stays_inside(name: str) -> bool:
+    return not (Path(name).anchor or ".." in Path(name).parts or "\0" in name)
 
 
 def _sweep(samples: int) -> NDArray[np.int16]:
