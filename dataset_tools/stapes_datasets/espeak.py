@@ -5,11 +5,14 @@ them, so each list is spoken by a process of its own. That makes the output repe
 """
 
 import ctypes
+import re
 import subprocess
 import sys
 import wave
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 
 import espeakng_loader
@@ -42,6 +45,25 @@ class Utterance:
 
 
 _UTTERANCES = TypeAdapter(list[Utterance])
+
+
+def language_voice(language: str) -> str:
+    """eSpeak NG's name for a language that is given by its code or its English name."""
+    if language not in (voices := _language_voices()):
+        close = get_close_matches(language, voices, 3, 0.5) or ["es", "spanish"]
+        raise StapesError(f"eSpeak NG has no language {language!r}. It has {', '.join(close)}.")
+    return voices[language]
+
+
+@cache
+def _language_voices() -> dict[str, str]:
+    found = Path(espeakng_loader.get_data_path(), "lang").rglob("*")
+    files = sorted((path for path in found if path.is_file()), key=lambda p: (len(p.name), p.name))
+    voices = {file.name.lower(): file.name.lower() for file in files}
+    for file in files:
+        for name in re.findall(r"(?m)^(?:name|language)\s+([\w-]+)", file.read_text("utf-8")):
+            voices.setdefault(name.lower(), file.name.lower())
+    return voices
 
 
 def speak(utterances: Sequence[Utterance]) -> None:

@@ -4,7 +4,11 @@ from collections.abc import Callable
 
 NUMBERS = range(100)
 LANGUAGE_CODES = {"english": "en", "german": "de", "french": "fr", "mandarin": "cmn"}
-_ALIASES = {"zh": "mandarin", "chinese": "mandarin"} | {c: n for n, c in LANGUAGE_CODES.items()}
+_ALIASES = {code: name for name, code in LANGUAGE_CODES.items()} | {
+    "de-de": "german",
+    "fr-fr": "french",
+    **dict.fromkeys(("zh", "zh-cn", "chinese"), "mandarin"),
+}
 
 _ENGLISH = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "

@@ -58,8 +58,8 @@ def split_for_fold(clips: Sequence[Clip], kind: GroupKind, fold: Fold, seed: int
     split = split_clips(placed, kind, seed)
     if not split.parts["validation"]:
         raise StapesError(f"Fold {fold.number} has too few clips to spare some for validation.")
-    if unplaced := len(clips) - len(placed):
-        split.caveats.append(f"Clips left out, as the fold does not name their {kind}: {unplaced}.")
+    if unnamed := {clip.speaker or "unknown" for clip in clips if clip.speaker not in parts}:
+        split.caveats.append(f"Left out, as the fold does not name them: {some_of(unnamed)}.")
     return split
 
 

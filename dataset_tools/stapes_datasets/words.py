@@ -1,5 +1,7 @@
 """Lists of words to be said, or that a recording holds."""
 
+import csv
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,8 +15,10 @@ MAX_WORDS = 100_000
 MAX_WORD_CHARACTERS = 500
 MAX_LIST_BYTES = 20 * 10**6
 WordList = Path | str | Iterable[str]
-_RANGE = re.compile(r"(\d{1,9})(?:-|\.\.)(\d{1,9})")
-_FILE_LIKE = re.compile(r"[^,]*\.(?:txt|csv|tsv|lst|list)|[.~]{0,2}/.*", re.IGNORECASE)
+_RANGE = re.compile(r"(\d{1,9}) ?(?:-|\u2013|\.\.) ?(\d{1,9})")
+_FILE_LIKE = re.compile(r"[^,]*[^,.]\.[a-z]{2,4}|[.~]{0,2}/.*", re.IGNORECASE)
+_COMMAS = ",;\uff0c\uff1b\u3001\u060c"  # Chinese and Arabic ones too
+_HEADINGS = {"label", "labels", "word", "words", "keyword", "keywords"}
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ def read_words(given: WordList) -> list[Word]:
 
     A line may be a label, a tab and what is said.
     """
-    if isinstance(given, str) and (is_file(Path(given)) or _FILE_LIKE.fullmatch(given)):
+    if isinstance(given, str) and _names_a_file(given):
         given = Path(given)
     if isinstance(given, Path):
         if given.is_file() and given.stat().st_size > MAX_LIST_BYTES:
@@ -37,6 +41,10 @@ def read_words(given: WordList) -> list[Word]:
         lines = File(str(given), str(given)).read_text().strip().split("\n")
         if len(lines) == 1 and "\t" not in lines[0]:
             lines = _items(lines[0])
+        elif given.suffix.lower() in (".csv", ".tsv"):
+            lines = _table_lines(lines, given)
+        else:
+            lines = _with_ranges(line.strip().rstrip(_COMMAS) for line in lines)
     else:
         lines = _items(given) if isinstance(given, str) else list(map(str, given))
     words = [_word(line, number) for number, line in enumerate(lines, start=1) if line.strip()]
@@ -45,9 +53,31 @@ def read_words(given: WordList) -> list[Word]:
     return words
 
 
+def _names_a_file(text: str) -> bool:
+    """Also one that is missing, which must not be spoken as a word."""
+    in_a_folder = "/" in text and os.access(Path(text).parent, os.F_OK)
+    return is_file(Path(text)) or in_a_folder or bool(_FILE_LIKE.fullmatch(text))
+
+
+def _table_lines(lines: list[str], path: Path) -> list[str]:
+    """A spreadsheet's one or two columns, without their headings."""
+    delimiter = next((mark for mark in "\t;" if mark in lines[0]), ",")
+    try:
+        rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error as error:
+        raise StapesError(f"{path} is not valid CSV: {error}.") from error
+    if rows[0][0].strip().lower() in _HEADINGS:
+        rows[0] = []
+    return _with_ranges("\t".join(row) for row in rows)
+
+
 def _items(text: str) -> list[str]:
+    return _with_ranges(re.split(f"[{_COMMAS}]", text))
+
+
+def _with_ranges(lines: Iterable[str]) -> list[str]:
     items: list[str] = []
-    for item in text.split(","):
+    for item in lines:
         if ends := _RANGE.fullmatch(item.strip()):
             first, last = int(ends[1]), int(ends[2])
             if abs(last - first) + len(items) >= MAX_WORDS:
@@ -61,6 +91,7 @@ def _items(text: str) -> list[str]:
 
 def _word(line: str, number: int) -> Word:
     cells = [cell.strip() for cell in printable(line).strip().split("\t") if cell.strip()]
+    cells = [re.sub(r'^"(.+)"$', r"\1", cell) for cell in cells]
     if len(cells) > 2:
         raise StapesError(f"Line {number} of the list has more than a label and what is said.")
     if max(map(len, cells)) > MAX_WORD_CHARACTERS:

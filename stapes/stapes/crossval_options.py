@@ -9,6 +9,9 @@ from stapes_core.baselines import BASELINES, Baseline
 from stapes_core.config import PAPER_FINAL_EPOCHS, SearchConfig
 from stapes_core.crossval import MOST_FOLDS, SEARCH, flaw_in_nesting
 from stapes_core.errors import StapesError
+from stapes_core.views import SearchView
+from stapes_datasets.inspection import Inspection
+from stapes_datasets.text import some_of
 
 MOST_EPOCHS = 10_000
 
@@ -62,6 +65,15 @@ def nested(
     if flaw := flaw_in_nesting(chosen):
         raise StapesError(f"This search can't be cross-validated: {flaw}.")
     return chosen
+
+
+def check_same_task(like: SearchView, found: Inspection) -> None:
+    """A stored search doesn't know the options that its data was read with."""
+    if like.dataset.name == found.name and set(like.dataset.labels) != set(found.labels):
+        raise StapesError(
+            f"Search {like.id} read this set as {some_of(like.dataset.labels)}, but here its "
+            f"labels are {some_of(found.labels)}. Give the --label or --pattern that it had."
+        )
 
 
 def _items(text: str) -> list[str]:

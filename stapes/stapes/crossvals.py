@@ -54,13 +54,12 @@ def crossval(
     with connect(home, url) as farm, farm.staging() as blobs:
         client = farm.client
         client.check("user")
-        chosen = crossval_options.nested(
-            client.search(like).config if like else None, config, options
-        )
+        earlier = client.search(like) if like else None
+        chosen = crossval_options.nested(earlier.config if earlier else None, config, options)
         farm.check_pool(chosen, chosen.boards)
         if farm.is_local and lengths:
             require_extra("paper", "kapre", "librosa", "safetensors")
-        weights, notes = None, []
+        weights, notes = None, list[str]()
         if "efficientnet-b0" in names:
             weights, notes = find_weights(imagenet, blobs)
             client.upload([weights] if weights else [], blobs)
@@ -69,12 +68,14 @@ def crossval(
             if on_data:
                 on_data(folded.inspection)
             crossval_options.check_fold_counts(len(folded.folds), first_folds)
+            if earlier:
+                crossval_options.check_same_task(earlier, folded.inspection)
             stored = [
                 FoldData(number=number, dataset=client.add_dataset(folded.prepare(fold), blobs).id)
                 for number, fold in enumerate(folded.folds[:first_folds], 1)
             ]
         request = NewCrossval(
-            name=folded.inspection.name[:500],
+            name=folded.inspection.name[:480] + f", by {chosen.label}" * bool(chosen.label),
             folds=stored,
             baselines=[
                 BaselineTask(
@@ -134,10 +135,15 @@ def delete(crossval_id: str, *, home: Path | str | None = None, url: str | None 
 
 
 def _fold_notes(folded: FoldedSet, count: int) -> Iterator[str]:
+    from stapes_datasets.text import some_of
+
     whose = "the set's own" if folded.own else "the"
     which = "all" if count == len(folded.folds) else f"the first {count}"
     kind = folded.inspection.speakers_are
     yield f"Tested on {which} of {whose} {len(folded.folds)} folds of {kind}."
+    tested = {name for fold in folded.folds for name in fold.test}
+    if untested := set(folded.inspection.speakers) - tested:
+        yield f"None of those folds tests {some_of(untested)}. Is the set's file of folds whole?"
 
 
 def _holding(

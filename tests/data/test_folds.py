@@ -1,9 +1,12 @@
 import shutil
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 
 from data.recordings import names, touch_set, write_set, zip_folder
+from stapes.crossval_options import check_same_task
+from stapes.crossvals import _fold_notes
 from stapes_core.blobs import BlobStore
 from stapes_core.dataset import ClipIndex
 from stapes_core.errors import StapesError
@@ -120,6 +123,7 @@ def test_folds_need_speakers(tmp_path, blobs):
     [
         (TWO_FOLDS.replace("['Gigi' 'Domi']\n", "['josh']\n"), "line 4 .* both train and test"),
         (TWO_FOLDS.replace(",['Gigi' 'Domi']\n", "\n"), "line 4 .* one list each"),
+        (TWO_FOLDS + "3,['Josh'],['Domi' 'Gigi']\n", "line 5 .* those of line 4 again"),
         ("a,b\n", "no header"),
     ],
 )
@@ -127,6 +131,29 @@ def test_bad_fold_files(folder, text, message):
     (folder / FOLDS).write_text(text)
     with pytest.raises(StapesError, match=message):
         inspect(folder)
+
+
+def test_unquoted_names_with_spaces(tmp_path):
+    folder = touch_set(tmp_path, spoken_100(("Anna Berg", "Li Wei", "Sean O'Neil")))
+    (folder / FOLDS).write_text('split_id,train,test\n1,"Anna Berg, Li Wei",Sean O\'Neil\n')
+    with open_listing(folder) as listing:
+        assert [(f.train, f.test) for f in listing.folds] == [
+            (["Anna Berg", "Li Wei"], ["Sean O'Neil"])
+        ]
+
+
+def test_whom_the_folds_leave_out_is_named(folder, blobs):
+    (folder / FOLDS).write_text(TWO_FOLDS.replace("Josh", "Jos"))
+    with open_folds(folder, blobs) as folded:
+        assert "name them: Josh." in folded.prepare(folded.folds[0]).caveats[0]
+        assert "tests Glinda, Josh." in list(_fold_notes(folded, 2))[-1]
+
+
+def test_options_like_a_search_of_another_task_are_refused(folder):
+    earlier = SimpleNamespace(id="a1", dataset=SimpleNamespace(name="set", labels=["0", "7", "42"]))
+    check_same_task(earlier, inspect(folder))
+    with pytest.raises(StapesError, match="as 0, 7, 42, but here its labels are english, german"):
+        check_same_task(earlier, inspect(folder, label="language"))
 
 
 def test_our_manifest_reaches_nothing_outside_its_zip(tmp_path):

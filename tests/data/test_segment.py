@@ -64,6 +64,27 @@ def test_words_are_cut_whole_and_load_as_a_set(tmp_path):
     assert (found.speakers, found.skipped) == ({"Ann Lee": 6}, [])
 
 
+@pytest.mark.parametrize("speakers", [("speaker 1", "speaker 2"), ("Anna Berg", "Anna", "P01")])
+def test_moved_and_added_clips_keep_their_speakers(tmp_path, speakers):
+    folder = tmp_path / "set"
+    for index, speaker in enumerate(speakers):
+        sounds = {word: vowel(pitch_hz=110 + 40 * index + 9 * word) for word in range(3)}
+        source = recording(tmp_path, [0.5, 1.5, 2.5], sounds)
+        data.segment(source, folder, "go,stop,up", speaker=speaker)
+    (folder / "stop").rename(folder / "halt")
+    (folder / "up" / f"{speakers[0]}_1.wav").rename(folder / "go" / f"{speakers[0]}_1 (2).wav")
+    (folder / "go" / f"{speakers[0]}_1.wav").rename(folder / "up" / f"{speakers[0]} again.wav")
+    found = data.inspect(folder)
+    assert found.speakers == dict.fromkeys(speakers, 3)
+    assert found.labels == dict.fromkeys(("go", "halt", "up"), len(speakers))
+
+
+def test_marks_may_be_spelled_as_people_type(tmp_path):
+    (marks := tmp_path / "marks").write_text("0.5\t1\tquatre-vingt\n2\t2.4\tzwoelf\n")
+    cut = data.segment(recording(tmp_path, [2]), tmp_path / "set", "80,12", marks=marks)
+    assert spans(cut) == [("80", 0.5, 1), ("12", 2, 2.4)]
+
+
 def test_pauses_within_compounds_are_bridged(tmp_path):
     source = recording(tmp_path, [0.5, 1.6, 2.15, 2.7, 3.8])
     result = data.segment(source, tmp_path / "set", "20,21,22", language="french")
@@ -183,9 +204,12 @@ def test_marks_are_joined_into_the_listed_words(tmp_path, content):
         ("1\t2\n", None, "names no word"),
         ("start\n", "a", "line 1 is not an Audacity label"),
         (text_grid(short=False)[:-30], "a", "cut short"),
+        (text_grid(short=False).rpartition("    intervals [")[0], None, "cut short"),
+        (text_grid(short=True).rsplit("\n", 3)[0], None, "cut short"),
         (text_grid(short=True).replace("ORT-MAU", "x"), "a", "--tier .* MAU, x"),
+        ("1\t1.5\n1.1\t1.5\n2\t2.5\n", "0-2", r"two marks cover the sound at 1\.10 s"),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_marks_that_do_not_fit(tmp_path, content, words, message):
     (tmp_path / "marks").write_text(content, encoding="utf-8")

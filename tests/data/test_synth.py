@@ -142,7 +142,8 @@ def test_any_text_is_an_exact_label(tmp_path):
     labels = ["../up", "on/off", "CON", "=1+1", "n/a", "1.0", ".hide", "test", "打开", "a" * 300]
     labels += ['say "hi", bob', "_background_noise_", "<b>x</b>"]
     folder = tmp_path / "set"
-    data.synth(folder, words=labels, voices=1, takes=1, rate_hz=8_000)
+    lines = [f"{label}\tword {number}" for number, label in enumerate(labels)]
+    data.synth(folder, words=lines, voices=1, takes=1, rate_hz=8_000)
     assert list(tmp_path.iterdir()) == [folder]
     write_wav(folder / safe_name("on/off") / "carol_1.wav", word("mine"))
     found = data.inspect(folder)
@@ -179,7 +180,10 @@ def test_what_espeak_is_given(tmp_path, given, plain, language):
         ({"words": "absent.txt"}, "Cannot read absent.txt"),
         ({"words": "0-999999"}, "at most 100,000"),
         ({"words": "...", "voices": 1}, r"nothing to say for '\.\.\.'"),
-        ({"words": "a", "languages": ["klingonese"], "voices": 1}, "no voice klingonese"),
+        ({"words": "a", "languages": ["klingonese"], "dry_run": True}, "has klingon"),
+        ({"words": "打开,关闭"}, "'打开' can't be read as english"),
+        ({"words": "стоп", "languages": ["fr-FR"]}, "can't be read as french"),
+        ({"words": "words.xlsx"}, "Cannot read words.xlsx"),
         ({"words": "a", "languages": ["../en"]}, "not a language"),
         ({"languages": ["es"]}, "give --words"),
         ({"numbers": "99-100"}, "takes 0 to 99"),
@@ -200,6 +204,32 @@ def test_word_lists(tmp_path):
     expected = [Word("yes", "yes"), Word("well, no", "well, no"), Word("on", "turn it on")]
     assert read_words(str(path)) == expected
     assert [item.label for item in read_words("2-0, go")] == ["2", "1", "0", "go"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "label,text\r\nyes,\r\non,turn on\r\n1-2,\r\n"),
+        ("a.csv", 'Word;Said\nyes;\n"on";"turn on"\n1;1\n2;2\n'),
+        ("a.tsv", "yes\non\tturn on\n1\n2"),
+        ("a.txt", '"yes",\non\tturn on,\n1\u20132\n'),
+    ],
+)
+def test_word_lists_as_people_save_them(tmp_path, name, content):
+    (tmp_path / name).write_text(content, "utf-8")
+    expected = [Word("yes", "yes"), Word("on", "turn on"), Word("1", "1"), Word("2", "2")]
+    assert read_words(tmp_path / name) == expected
+
+
+def test_any_comma_separates_words():
+    assert [item.label for item in read_words("a;b\uff0cc\u3001on/off")] == [*"abc", "on/off"]
+
+
+def test_a_language_has_a_code_and_a_name(tmp_path):
+    languages = ["es", "Spanish", "en-GB", "pt_BR", "de-DE"]
+    data.synth(tmp_path, words="uno", languages=languages, voices=1, takes=1)
+    spoken = [record.settings["language"] for record in existing_records(tmp_path).values()]
+    assert spoken == ["es", "es", "en", "pt-br", "de"]
 
 
 def test_the_command_prints_json(tmp_path):

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from stapes_core.errors import StapesError
 from stapes_datasets.files import File
@@ -22,16 +22,18 @@ def read_folds(file: File, speakers: Iterable[str]) -> list[Fold]:
         raise StapesError(f"{file.name} has no header row such as split_id,train,test.")
     header, rows = table
     spellings = {name_key(speaker): speaker for speaker in speakers}
-    folds = []
+    folds, lines_testing = [], dict[frozenset[str], int]()
     for number, (line, row) in enumerate(rows, start=1):
         where = f"On line {line} of {file.name}"
         cells = dict(zip(map(plain_heading, header), row, strict=False))
-        train, test = (_names(cells.get(part, "")) for part in ("train", "test"))
+        train, test = (_names(cells.get(part, ""), spellings) for part in ("train", "test"))
         if not train or not test or any(map(str.strip, row[len(header) :])):
             raise StapesError(f"{where}, there must be one list each for train and test.")
         if both := train & test:
             names = some_of(spellings.get(key, key) for key in both)
             raise StapesError(f"{where}, both train and test have {names}.")
+        if (earlier := lines_testing.setdefault(frozenset(test), line)) != line:
+            raise StapesError(f"{where}, the test speakers are those of line {earlier} again.")
         training, tested = (
             sorted((spellings[key] for key in keys if key in spellings), key=natural_order)
             for keys in (train, test)
@@ -51,5 +53,10 @@ def format_folds(folds: Sequence[Fold]) -> str:
     return text.getvalue()
 
 
-def _names(cell: str) -> set[str]:
+def _names(cell: str, known: Container[str]) -> set[str]:
+    """Spaces separate unquoted names only where nothing else does."""
+    if (only := name_key(cell.strip("[] "))) in known:
+        return {only}
+    if re.search("[,;]", cell) and not re.search("""(?:^|[\\s,;[])['"]""", cell):
+        return {name_key(name) for name in re.split(r"[,;\[\]]", cell) if name.strip()}
     return {name_key("".join(groups)) for groups in _NAME.findall(cell)}

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from praatio.utilities.errors import PraatioException
@@ -16,6 +17,8 @@ from stapes_datasets.text import printable, some_of
 MAX_MARKS_BYTES = 100 * 10**6
 _WORD_TIERS = re.compile(r"(?i)ort(-\w+)?|(.* - )?words?")
 _PAUSE = re.compile(r"<[^<>]*>|")  # WebMAUS writes `<p:>`
+# After a tier's class come lines for its name, start, end and size, in the long and short form.
+_TIER_SIZE = re.compile(r'"IntervalTier"\s*\n(?:\s*\S.*\n){3}\D*(\d{1,9})')
 _NUMBERING = re.compile(r"(?:#|Sound )\d+")  # ours, and Audacity's
 
 
@@ -58,7 +61,12 @@ def read_marks(path: Path, tier: str | None) -> list[Mark]:
             raise StapesError(
                 f"In {path}, the mark at {mark.start_s:g} s must be a stretch with a later end."
             )
-    return sorted(marks, key=lambda mark: mark.start_s)
+    marks.sort(key=lambda mark: mark.start_s)
+    for first, second in pairwise(marks):
+        shared_s = min(first.end_s, second.end_s) - second.start_s
+        if 2 * shared_s > min(mark.end_s - mark.start_s for mark in (first, second)):
+            raise StapesError(f"In {path}, two marks cover the sound at {clock(second.start_s)}.")
+    return marks
 
 
 def format_audacity(marks: Sequence[Mark]) -> str:
@@ -68,7 +76,7 @@ def format_audacity(marks: Sequence[Mark]) -> str:
 
 def _read_text_grid(path: Path, text: str, wanted: str | None) -> list[Mark]:
     try:
-        grid = parseTextgridStr(text + "\n")
+        grid = parseTextgridStr(text + "\n", includeEmptyIntervals=True)
         tiers = [
             (tier["name"], [Mark(float(a), float(b), printable(c)) for a, b, c in tier["entries"]])
             for tier in grid["tiers"]
@@ -76,6 +84,9 @@ def _read_text_grid(path: Path, text: str, wanted: str | None) -> list[Mark]:
         ]
     except (PraatioException, ValueError, LookupError) as error:
         raise StapesError(f"{path} is not a valid TextGrid, or is cut short.") from error
+    if [int(size) for size in _TIER_SIZE.findall(text)] != [len(marks) for _, marks in tiers]:
+        raise StapesError(f"{path} is cut short: a tier has not as many intervals as it states.")
+    tiers = [(name, [mark for mark in marks if mark.text.strip()]) for name, marks in tiers]
     if wanted:
         chosen = [marks for name, marks in tiers if name == wanted]
     else:

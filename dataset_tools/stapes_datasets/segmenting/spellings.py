@@ -7,6 +7,7 @@ from stapes_datasets.number_words import LANGUAGE_CODES, NUMBERS, number_word
 from stapes_datasets.words import Word
 
 _PART = re.compile(r"[\u4e00-\u9fff]|[^\s\u4e00-\u9fff-]+")
+_UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
 _NUMBERS = {str(number): number for number in NUMBERS}
 
 
@@ -18,10 +19,12 @@ def letters(text: str) -> str:
 
 def spellings(word: Word, language: str | None) -> list[str]:
     """A number may be in words: those of its language if we know it, and else of any."""
-    if word.text not in _NUMBERS:
-        return [word.text, word.label]
-    languages = [language] if language in LANGUAGE_CODES else list(LANGUAGE_CODES)
-    return [word.text, word.label, *(number_word(_NUMBERS[word.text], a) for a in languages)]
+    texts = [word.text, word.label]
+    if word.text in _NUMBERS:
+        languages = [language] if language in LANGUAGE_CODES else list(LANGUAGE_CODES)
+        texts += [number_word(_NUMBERS[word.text], each) for each in languages]
+    as_typed = (text.lower().translate(_UMLAUTS).replace("vingts", "vingt") for text in texts)
+    return [*texts, *as_typed]
 
 
 def most_parts(word: Word, language: str | None) -> int:

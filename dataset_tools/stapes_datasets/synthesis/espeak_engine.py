@@ -13,7 +13,7 @@ import numpy as np
 
 from stapes_core.errors import StapesError
 from stapes_datasets.audio import FULL_SCALE, Samples
-from stapes_datasets.espeak import Utterance, speak
+from stapes_datasets.espeak import Utterance, language_voice, speak
 from stapes_datasets.number_words import LANGUAGE_CODES
 from stapes_datasets.records import ClipRecord, Settings
 from stapes_datasets.synthesis.engine import Voice, text_for_espeak
@@ -92,7 +92,7 @@ class Espeak:
         person = _PEOPLE[voice.name]
         code = person.accent if language == "english" else LANGUAGE_CODES.get(language, language)
         return {
-            "language": code,
+            "language": language_voice(code),
             "variant": person.variant,
             "words_per_minute": person.words_per_minute + rng.randint(-15, 15),
             "pitch": person.pitch + rng.randint(-4, 4),

@@ -1,6 +1,7 @@
 """Which clips a set has, where they go and how each is to sound."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from random import Random
@@ -15,6 +16,7 @@ from stapes_datasets.text import name_key, some_of
 from stapes_datasets.words import Word
 
 _LANGUAGE = re.compile(r"[a-z]{2,12}(?:-[a-z0-9]{1,12}){0,3}")
+_WRITTEN_IN_LATIN = ("english", "german", "french", "en", "de", "fr")
 _PEAKS_DB = (-9, -3)
 _NUMBER_TEXTS = frozenset(map(str, NUMBERS))
 
@@ -81,7 +83,20 @@ def _check(words: Sequence[Word], as_numbers: bool, languages: Sequence[str]) ->
         )
     if as_numbers and (others := {word.text for word in words} - _NUMBER_TEXTS):
         raise StapesError(f"--numbers takes 0 to 99. For {some_of(others)}, give --words.")
+    in_latin = [a for a in languages if a.partition("-")[0] in _WRITTEN_IN_LATIN]
+    if in_latin and (foreign := [word.text for word in words if not _is_latin(word.text)]):
+        raise StapesError(
+            f"{foreign[0]!r} can't be read as {in_latin[0]}. Name its language, as in --language "
+            "mandarin or --language ru, or say in Latin letters what is spoken, after a tab."
+        )
     labels: dict[str, str] = {}
     for word in words:
         if (first := labels.setdefault(name_key(word.label), word.label)) != word.label:
             raise StapesError(f"{first!r} and {word.label!r} would be one label. Keep one of them.")
+
+
+def _is_latin(text: str) -> bool:
+    """An engine would name the letters of another script, one by one."""
+    plain = unicodedata.normalize("NFKC", text)
+    letters = (c for c in plain if unicodedata.category(c) in ("Lu", "Ll", "Lo"))
+    return all(unicodedata.name(c, "").startswith("LATIN") for c in letters)
