@@ -126,9 +126,12 @@ class Client:
     def delete(self, search_id: str) -> None:
         self._call("DELETE", _search_path(search_id))
 
-    def export(self, search_id: str, pick: str) -> dict[str, bytes]:
+    def export(
+        self, search_id: str, pick: str, prefix: str = "stapes", web: bool = False
+    ) -> dict[str, bytes]:
         """The bundle's files, by their paths within it."""
-        response = self._call("GET", f"{_search_path(search_id)}/export", params={"pick": pick})
+        query = {"pick": pick, "prefix": prefix, "web": web}
+        response = self._call("GET", f"{_search_path(search_id)}/export", params=query)
         with ZipFile(io.BytesIO(response.content)) as archive:
             names = [name for name in archive.namelist() if not name.endswith("/")]
             return {name: archive.read(name) for name in names}

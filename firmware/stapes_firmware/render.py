@@ -10,12 +10,19 @@ import jinja2
 from stapes_core.errors import StapesError
 from stapes_firmware.toolchain import Sources
 
+PREFIX_PATTERN = "^[A-Za-z][A-Za-z0-9_]{0,31}$"
 _PLAIN_IN_C = frozenset(f"{string.ascii_letters}{string.digits} _-.,+()".encode())
 
 
+def check_prefix(prefix: str) -> None:
+    if not re.fullmatch(PREFIX_PATTERN, prefix):
+        raise StapesError(
+            f"the prefix {prefix!r} must be a letter, then at most 31 letters, digits or _"
+        )
+
+
 def render(package: str, file: str, prefix: str, **names: object) -> str:
-    if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", prefix):
-        raise StapesError(f"the prefix {prefix!r} must be a letter, then letters, digits or _")
+    check_prefix(prefix)
     template = _environment(package).get_template(f"{file}.jinja")
     return template.render(prefix=prefix, PREFIX=prefix.upper(), **names)
 

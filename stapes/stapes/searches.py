@@ -122,14 +122,21 @@ def export(
     output: Path | str,
     *,
     pick: str | int = "recommended",
+    prefix: str = "stapes",
+    web: bool = False,
     home: Path | str | None = None,
     url: str | None = None,
 ) -> Path:
-    """Writes the bundle of a pick, or of the candidate with that id, and returns its folder."""
-    from stapes_firmware.bundle import place_bundle
+    """Writes the bundle of a pick, or of the candidate with that id, and returns its folder.
 
+    `prefix` starts the C library's names. `web` adds a page that runs it on the microphone.
+    """
+    from stapes_firmware.bundle import place_bundle
+    from stapes_firmware.render import check_prefix
+
+    check_prefix(prefix)
     with _holding(search_id, home, url) as farm:
-        files = farm.client.export(search_id, str(pick))
+        files = farm.client.export(search_id, str(pick), prefix, web)
     place_bundle(Path(output), files)
     return Path(output)
 

@@ -1,4 +1,4 @@
-"""A bundle's text files: the firmware, the README, and the C library with its labels and test."""
+"""A bundle's text files: firmware, C library and its test, build files, pages and card."""
 
 import json
 import zlib
@@ -6,8 +6,11 @@ import zlib
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes_core.build import SCORE_ONE
+from stapes_core.build import SCORE_ONE, Build
+from stapes_firmware.bundle.card import model_card
 from stapes_firmware.bundle.manifest import Manifest
+from stapes_firmware.bundle.ports import port_files
+from stapes_firmware.bundle.sizes import library_sizes
 from stapes_firmware.compiler.known_answers import noise_check
 from stapes_firmware.enrollment import episode_scores
 from stapes_firmware.enrollment.host import HostClasses
@@ -18,7 +21,11 @@ from stapes_firmware.graph import Graph
 from stapes_firmware.image import build_image
 from stapes_firmware.library import library_sources
 from stapes_firmware.render import c_string, render
+from stapes_firmware.toolchain import Sources
+from stapes_firmware.web import PAGE_FILE
+from stapes_firmware.web.page import web_page
 
+_OWN_PREFIX = "stapes"  # of the library inside our images and the page
 _NOISE_RUNS = 256
 _KNOWN_EXAMPLES = 3
 _TEST_PAGE_BYTES = 256
@@ -30,17 +37,19 @@ def text_files(
     tflite: bytes,
     known_clip: NDArray[np.int16],
     known_logits: NDArray[np.int8],
+    web: bool,
 ) -> dict[str, str]:
     """Path in the bundle → text."""
     spec, build, prefix = manifest.front_end, manifest.build, manifest.prefix
-    library = library_sources(spec, graph, prefix, build, tflite, manifest.classes)
+    library = _library(manifest, graph, tflite, prefix)
     names = {
         "build": build,
         "spec": spec,
         "window_ms": manifest.window_ms,
         "output": manifest.output,
         "labels_json": json.dumps(manifest.labels, ensure_ascii=False),
-        "label_literals": [c_string(label) for label in manifest.labels],
+        "web": web,
+        "listens": f"{prefix}_listener.h" in library,
         "known_clip": array_definition("known_clip", known_clip),
         "known_logits": array_definition("known_logits", np.asarray(known_logits, np.int8)),
         "log_mel_crc": zlib.crc32(log_mel(spec, known_clip[None], graph.input_scale).tobytes()),
@@ -55,13 +64,32 @@ def text_files(
             "threshold": build.enrollment.threshold / SCORE_ONE,
             "enrollment_check": _enrollment_check(manifest, encoder, known_logits),
         }
-    else:
-        templates |= {f"c/{prefix}_{file}": file for file in ("labels.h", "labels.c")}
-    return {
+    image = build_image(spec, graph, build, tflite, manifest.classes)
+    unprefixed = library if prefix == _OWN_PREFIX else _library(manifest, graph, tflite)
+    sizes = library_sizes(unprefixed, graph, build, tflite)
+    texts = {
         **{path: render(__package__, file, prefix, **names) for path, file in templates.items()},
         **{f"c/{name}": text for name, text in library.items()},
-        "firmware.hex": build_image(spec, graph, build, tflite, manifest.classes).hex,
+        **port_files(manifest, library),
+        "MODEL_CARD.md": model_card(manifest, sizes, image),
+        "firmware.hex": image.hex,
     }
+    if web:  # on the compiled engine, whose logits are those of the interpreter too
+        compiled = manifest.model_copy(update={"build": Build(enrollment=build.enrollment)})
+        portable = unprefixed if compiled.build == build else _library(compiled, graph, tflite)
+        texts[PAGE_FILE] = web_page(manifest, portable)
+    return texts
+
+
+def _library(manifest: Manifest, graph: Graph, tflite: bytes, prefix: str = _OWN_PREFIX) -> Sources:
+    """All of `c/` but the known-answer test."""
+    spec, build = manifest.front_end, manifest.build
+    library = dict(library_sources(spec, graph, prefix, build, tflite, manifest.classes))
+    if not build.enrollment:
+        literals = [c_string(label) for label in manifest.labels]
+        for file in ("labels.h", "labels.c"):
+            library[f"{prefix}_{file}"] = render(__package__, file, prefix, label_literals=literals)
+    return library
 
 
 def _enrollment_check(

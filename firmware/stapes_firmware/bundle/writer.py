@@ -27,6 +27,7 @@ from stapes_firmware.bundle.reader import Bundle
 from stapes_firmware.enrollment.layout import encoder_id
 from stapes_firmware.files import check_files, place_files
 from stapes_firmware.tflite_file import read_tflite
+from stapes_firmware.web import PAGE_FILE
 
 
 def write_bundle(
@@ -42,13 +43,14 @@ def write_bundle(
     build: Build = DEFAULT_BUILD,
     classes: Sequence[EnrolledClass] = (),
     prefix: str = "stapes",
+    web: bool = False,
 ) -> None:
     """Replaces an earlier bundle in `folder`, but no other file.
 
     `known_clip` goes into the C test as it is, so it should be nobody's voice; the default is
     synthetic. The keys of `report` join `model.json`, where the bundle's own keys win. With a
     measurement's `build`, the firmware is the image that was measured. An encoder has no `labels`,
-    and may have `classes`.
+    and may have `classes`. `prefix` starts the C library's names, and `web` adds the page.
     """
     # Here, so that running a bundle doesn't wait for the tools that build one.
     from stapes_firmware.bundle.contents import text_files
@@ -78,7 +80,7 @@ def write_bundle(
     logits = classifier.logits(spec, graph, known_clip[None])[0]
     if known_logits is not None and not np.array_equal(logits, known_logits):
         raise StapesError("the model does not give the known logits for the known clip")
-    texts = text_files(manifest, graph, tflite, known_clip, logits)
+    texts = text_files(manifest, graph, tflite, known_clip, logits, web)
     files = {name: text.encode() for name, text in texts.items()}
     manifest = manifest.model_copy(update={"files": sorted([*files, MANIFEST_FILE, MODEL_FILE])})
     described = f"{manifest.model_dump_json(indent=2)}\n".encode()
@@ -97,6 +99,7 @@ def rewrite_bundle(folder: Path, bundle: Bundle, classes: Sequence[EnrolledClass
         build=manifest.build,
         classes=classes,
         prefix=manifest.prefix,
+        web=PAGE_FILE in manifest.files,
     )
 
 

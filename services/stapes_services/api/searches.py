@@ -8,10 +8,11 @@ from sqlalchemy import select
 
 from stapes_core.errors import NotFoundError
 from stapes_core.views import CandidateView, NewSearch, SearchView
+from stapes_firmware.render import PREFIX_PATTERN
 from stapes_services.api.parameters import Page, SearchId, TheController, TheDisk
 from stapes_services.api.problems import documented
 from stapes_services.search import views
-from stapes_services.search.export import export
+from stapes_services.search.export import export, export_page
 from stapes_services.store.tables import CandidateRow, SearchRow
 
 router = APIRouter(prefix="/searches", tags=["searches"])
@@ -25,6 +26,7 @@ IdempotencyKey = Annotated[
         examples=["nightly-2027-01-01"],
     ),
 ]
+Pick = Annotated[str, Query(examples=["recommended", "fastest", "17"])]
 _SET = "5f" * 32
 _EXAMPLES = [
     {"dataset": _SET},
@@ -108,10 +110,29 @@ def show_front(controller: TheController, search_id: SearchId, page: Page) -> li
 def export_bundle(
     controller: TheController,
     search_id: SearchId,
-    pick: Annotated[str, Query(examples=["recommended", "fastest", "17"])] = "recommended",
+    pick: Pick = "recommended",
+    prefix: Annotated[
+        str, Query(pattern=PREFIX_PATTERN, description="Starts the C library's names")
+    ] = "stapes",
+    web: Annotated[bool, Query(description="Add `web/index.html`")] = False,
 ) -> Response:
     """The bundle of a pick, or of the measured candidate with that id."""
     with controller.read(search_id) as search:
-        archive = export(search, pick, controller.blobs)
+        archive = export(search, pick, controller.blobs, prefix, web)
     disposition = f'attachment; filename="stapes-{search_id}.zip"'
     return Response(archive, 200, {"Content-Disposition": disposition}, "application/zip")
+
+
+@router.get(
+    "/{search_id}/web",
+    response_class=Response,
+    responses={200: {"content": {"text/html": {}}}} | documented(409),
+)
+def show_web_page(
+    controller: TheController, search_id: SearchId, pick: Pick = "recommended"
+) -> Response:
+    """The page that runs that model in the browser, on the microphone's sound."""
+    with controller.read(search_id) as search:
+        page = export_page(search, pick, controller.blobs)
+    # The page carries the rest of its policy; this part counts only as a header.
+    return Response(page, 200, {"Content-Security-Policy": "frame-ancestors 'none'"}, "text/html")

@@ -178,11 +178,21 @@ def export(
     pick: Annotated[
         str, typer.Option(help="recommended, fittest, accurate, fastest, or a candidate's id.")
     ] = "recommended",
+    prefix: Annotated[
+        str, typer.Option(help="Starts the C library's names, so that two models can link.")
+    ] = "stapes",
+    web: Annotated[
+        bool, typer.Option("--web", help="Add a page that runs it on a phone's microphone.")
+    ] = False,
 ) -> None:
-    """Write a model's bundle: .tflite, firmware, C library and description."""
-    stapes.export(search_id, output, pick=pick, **common.place)
-    document = {"id": search_id, "pick": pick, "bundle": str(output)}
-    common.print(document, lambda: f"Wrote the bundle of {pick} to {output}.")
+    """Write a model's bundle: .tflite, firmware, C library and model card."""
+    from stapes_firmware.web import PAGE_FILE
+
+    stapes.export(search_id, output, pick=pick, prefix=prefix, web=web, **common.place)
+    page = str(output / PAGE_FILE) if web else None
+    document = {"id": search_id, "pick": pick, "bundle": str(output), "page": page}
+    trial = f" Open {page} to try it; a phone must get it over HTTPS." if web else ""
+    common.print(document, lambda: f"Wrote the bundle of {pick} to {output}.{trial}")
 
 
 def _is_crossval(its_id: str) -> bool:

@@ -1,0 +1,79 @@
+"""`MODEL_CARD.md`: one page on what the model does, how well, and at what cost."""
+
+import json
+import re
+from collections.abc import Mapping
+
+from pydantic import BaseModel, ValidationError
+
+from stapes_core.build import SCORE_ONE
+from stapes_core.figures import Origin
+from stapes_core.views import DatasetView, TestReport
+from stapes_firmware.bundle.manifest import Manifest
+from stapes_firmware.bundle.sizes import Size
+from stapes_firmware.image import Image
+from stapes_firmware.render import render
+
+_MOST_LABELS = 40
+_WEAKEST_SHOWN = 3
+
+
+class _Candidate(BaseModel):
+    val_accuracy: float | None = None
+    test: TestReport | None = None
+    cycles: int | None = None
+    latency_ms: float | None = None
+    energy_mj: float | None = None
+    peak_stack_bytes: int | None = None
+    origin: Origin | None = None
+
+
+class _Report(BaseModel):
+    """What a search adds to `model.json`. A bundle from elsewhere may have none of it."""
+
+    search: str | None = None
+    pick: str | None = None
+    dataset: DatasetView | None = None
+    candidate: _Candidate = _Candidate()
+    caveats: list[str] = []
+
+
+def model_card(manifest: Manifest, sizes: Mapping[str, Size], image: Image) -> str:
+    try:
+        report = _Report.model_validate(manifest.model_extra)
+    except ValidationError:
+        report = _Report(caveats=["The search's figures in `model.json` can't be read."])
+    test = report.candidate.test
+    return render(
+        __package__,
+        "MODEL_CARD.md",
+        manifest.prefix,
+        **dict(report),
+        manifest=manifest,
+        build=manifest.build,
+        spec=manifest.front_end,
+        window_ms=manifest.window_ms,
+        labels_json=json.dumps(manifest.labels[:_MOST_LABELS], ensure_ascii=False),
+        more_labels=len(manifest.labels[_MOST_LABELS:]),
+        weakest_labels=_weakest(test.labels if test and not test.episodes else {}),
+        sizes=sizes,
+        image=image,
+        score_one=SCORE_ONE,
+        text=_as_text,
+        percent=_percent,
+        count="{:,}".format,
+    )
+
+
+def _weakest(accuracies: Mapping[str, float]) -> str:
+    names = sorted(accuracies, key=accuracies.__getitem__)[:_WEAKEST_SHOWN]
+    return ", ".join(f"{_as_text(name)} {_percent(accuracies[name])}" for name in names)
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}"
+
+
+def _as_text(text: str) -> str:
+    """Users' names can make no link, tag, table cell or heading of Markdown."""
+    return re.sub(r"([\\<>\[\]|*&])", r"\\\1", " ".join(text.split()))

@@ -1,0 +1,61 @@
+// The microphone's sound, unprocessed, as PCM at a given rate.
+
+import { resampler } from "./resample.js";
+
+const UNPROCESSED = { autoGainControl: false, noiseSuppression: false, echoCancellation: false };
+const SETTLING_S = 0.2; // the tap on the button, and the microphone's own pop
+const REFUSALS = {
+  NotAllowedError: "The browser may not use the microphone. Allow it in this site's settings.",
+  NotFoundError: "This device has no microphone.",
+  NotReadableError: "The microphone can't be opened. Another program may be using it.",
+};
+
+/**
+ * Calls `onPcm` with each block until that returns true or `signal` aborts, and then turns the
+ * microphone off. `onProcessed` is called if the browser insists on changing the sound.
+ */
+export async function capture({ rateHz, worklet, signal, onPcm, onProcessed }) {
+  if (!navigator.mediaDevices || !window.AudioWorkletNode) {
+    throw new Error("Browsers give the microphone only to pages from HTTPS or from localhost.");
+  }
+  const stream = await navigator.mediaDevices.getUserMedia({ audio: UNPROCESSED }).catch((error) => {
+    throw new Error(REFUSALS[error.name] ?? `The microphone can't be opened: ${error.message}`);
+  });
+  const [track] = stream.getAudioTracks();
+  let context;
+  try {
+    const settings = track.getSettings();
+    if (Object.keys(UNPROCESSED).some((name) => settings[name])) onProcessed();
+    // No rate is asked for: some browsers ignore it, and others then refuse the microphone. And
+    // only now, since opening the microphone may change the device's rate.
+    context = new AudioContext();
+    await context.audioWorklet.addModule(`data:text/javascript;base64,${worklet}`);
+    const tap = new AudioWorkletNode(context, "tap", { channelCount: 1, channelCountMode: "explicit" });
+    const source = context.createMediaStreamSource(stream);
+    source.connect(tap).connect(context.destination); // silent, but some browsers run no other node
+    const resample = resampler(context.sampleRate, rateHz);
+    let settlingSamples = SETTLING_S * context.sampleRate;
+    await new Promise((resolve, reject) => {
+      const end = (how) => (cause) => {
+        tap.port.onmessage = null;
+        source.disconnect();
+        how(cause);
+      };
+      signal.addEventListener("abort", end(resolve));
+      track.onended = () => end(reject)(new Error("The microphone was taken away."));
+      tap.port.onmessage = ({ data }) => {
+        try {
+          settlingSamples -= data.length;
+          if (settlingSamples < 0 && onPcm(resample(data))) end(resolve)();
+        } catch (error) {
+          end(reject)(error);
+        }
+      };
+      if (signal.aborted) end(resolve)();
+      else context.resume().catch(reject);
+    });
+  } finally {
+    track.stop();
+    context?.close();
+  }
+}

@@ -1,0 +1,66 @@
+// What the page shows. Names go in as text nodes only.
+
+import { FULL_SCALE } from "./resample.js";
+
+const MOST_SCORES = 5;
+const MOST_EVENTS = 8;
+
+export const byId = (id) => document.getElementById(id);
+
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+const named = (name) => element("bdi", {}, name);
+const aside = (text) => element("span", { className: "note" }, text);
+
+export function showVerdict(verdict, ...detail) {
+  byId("verdict").textContent = verdict;
+  byId("detail").replaceChildren(...detail);
+}
+
+export function showProblem(text) {
+  byId("problem").textContent = text ?? "";
+  byId("problem").hidden = !text;
+  if (text) byId("problem").scrollIntoView({ block: "nearest" });
+}
+
+export function showLevel(pcm) {
+  const peak = pcm.reduce((most, sample) => Math.max(most, Math.abs(sample)), 1);
+  byId("level").value = 20 * Math.log10(peak / FULL_SCALE);
+}
+
+export function clearResults() {
+  byId("clip").hidden = true;
+  byId("events").replaceChildren();
+}
+
+export function showClip(scores, outputs, inWords) {
+  const rows = scores.slice(0, MOST_SCORES).map(({ name, score }) => {
+    const bar = element("meter", { value: score, ariaHidden: "true" });
+    return element("li", {}, named(name), bar, aside(inWords(score)));
+  });
+  byId("scores").replaceChildren(...rows);
+  byId("outputs").textContent = outputs.join(", ");
+  byId("clip").hidden = false;
+}
+
+export function showEvent(name, timeS, score) {
+  const list = byId("events");
+  list.prepend(element("li", {}, named(name), aside(`${score} at ${timeS.toFixed(1)} s`)));
+  list.children[MOST_EVENTS]?.remove();
+}
+
+export const examplesInWords = (count) => `${count} example${count === 1 ? "" : "s"}`;
+
+export function showWords(classes, onRemove) {
+  const rows = classes.map(({ name, examples }) => {
+    const onclick = () => onRemove(name);
+    const remove = element("button", { type: "button", className: "quiet", onclick }, "Remove");
+    remove.setAttribute("aria-label", `Remove ${name}`);
+    return element("li", {}, named(name), aside(examplesInWords(examples)), remove);
+  });
+  byId("words").replaceChildren(...rows);
+}
