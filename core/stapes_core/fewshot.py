@@ -1,11 +1,13 @@
 """The jobs that train and test the few-shot paper's methods, and what comes back."""
 
+from itertools import product
 from typing import Annotated, ClassVar, Literal, Self, get_args
 
+from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
 from stapes_core.dataset import STORED_RATE_HZ, Part
-from stapes_core.episodes import TEST_EPISODES, TEST_QUERIES, Estimate
+from stapes_core.episodes import TEST_EPISODES, TEST_QUERIES, Episodes, Estimate, draw_episodes
 from stapes_core.message import Digest, Message
 
 Method = Literal["protonet", "metaoptnet", "maml", "anil"]
@@ -16,6 +18,8 @@ Stop = Literal["epochs", "patience", "time", "diverged"]
 
 MOST_FRAMES = 2_000
 MOST_SUPPORT_CLIPS = 1_000
+MOST_LOGITS = 100_000_000
+MOST_SIZES = 5
 _LONGEST_WORD_MS = 2_000
 # The paper's 1,024 samples at 44.1 kHz last as long, and give its 216 frames from 5 s.
 _SOUND_FRAME_SAMPLES = 372
@@ -32,23 +36,21 @@ def published_frames(window_ms: int) -> dict[str, int]:
     return {"fft_samples": _SOUND_FRAME_SAMPLES, "hop_samples": _SOUND_FRAME_SAMPLES}
 
 
-class _Episodic(Message):
-    ways: _Ways = 6
-    shots: _Clips = 5
-    seed: _Seed = 0
-
-    @model_validator(mode="after")
-    def _is_few_shot(self) -> Self:
-        if self.ways * self.shots > MOST_SUPPORT_CLIPS:
-            raise ValueError(f"ways × shots may be {MOST_SUPPORT_CLIPS:,} at most")
-        return self
+def _require_few_shot(ways: int, shots: int, queries: int, episodes: int) -> None:
+    if episodes * queries * ways**2 > MOST_LOGITS:
+        raise ValueError(f"episodes × queries × ways² may be {MOST_LOGITS:,} at most")
+    if ways * shots > MOST_SUPPORT_CLIPS:
+        raise ValueError(f"ways × shots may be {MOST_SUPPORT_CLIPS:,} at most")
 
 
-class MetaRecipe(_Episodic):
-    """The defaults are the paper's, for Speech Commands."""
+class MetaRecipe(Message):
+    """The defaults are the paper's, for Speech Commands, but for `adaptation_rate`."""
 
     method: Method = "protonet"
     architecture: Architecture = "cnn-4"
+    ways: _Ways = 6
+    shots: _Clips = 5
+    seed: _Seed = 0
     window_ms: int = Field(1000, ge=100, le=30_000)
     fft_samples: int = Field(512, ge=64, le=4096, multiple_of=2)
     hop_samples: int = Field(128, ge=16, le=4096)
@@ -59,13 +61,14 @@ class MetaRecipe(_Episodic):
     meta_batch: int = Field(8, ge=1, le=1024, description="Tasks in a step")
     learning_rate: float = Field(0.001, gt=0, le=1)
     adaptation_steps: int = Field(3, ge=1, le=100)
-    adaptation_rate: float = Field(0.01, gt=0, le=10)
+    adaptation_rate: float = Field(0.1, gt=0, le=10)
     validation_episodes: int = Field(100, ge=1, le=10_000)
     patience: int = Field(10, ge=1, le=10_000, description="Epochs with no lower validation loss")
     time_budget_s: float | None = Field(None, gt=0)
 
     @model_validator(mode="after")
-    def _has_few_enough_frames(self) -> Self:
+    def _is_small_enough(self) -> Self:
+        _require_few_shot(self.ways, self.shots, TEST_QUERIES, self.validation_episodes)
         if self.frames > MOST_FRAMES:
             raise ValueError(f"a clip may have {MOST_FRAMES:,} frames, and this hop gives more")
         return self
@@ -75,11 +78,30 @@ class MetaRecipe(_Episodic):
         return 1 + self.window_ms * STORED_RATE_HZ // 1000 // self.hop_samples
 
 
-class MetaTest(_Episodic):
+class MetaTest(Message):
+    """Each of the ways with each of the shots, in each of the precisions."""
+
+    ways: tuple[_Ways, ...] = Field((6,), min_length=1, max_length=MOST_SIZES)
+    shots: tuple[_Clips, ...] = Field((5,), min_length=1, max_length=MOST_SIZES)
+    seed: _Seed = 0
     queries: _Clips = Field(TEST_QUERIES, description="For each class, at most")
-    episodes: int = Field(TEST_EPISODES, ge=2, le=100_000)
+    episodes: int = Field(TEST_EPISODES, ge=2, le=10_000)
     precisions: tuple[Precision, ...] = Field(PRECISIONS, min_length=1, max_length=len(PRECISIONS))
     part: Literal["test", "validation"] = "test"
+
+    @model_validator(mode="after")
+    def _is_small_enough(self) -> Self:
+        _require_few_shot(max(self.ways), max(self.shots), self.queries, self.episodes)
+        if any(len(set(each)) < len(each) for each in (self.ways, self.shots, self.precisions)):
+            raise ValueError("ways, shots and precisions may each name a value only once")
+        return self
+
+    def draw(self, labels: ArrayLike, groups: ArrayLike) -> dict[tuple[int, int], Episodes]:
+        """By ways and shots, from a part's `ClipIndex`."""
+        return {
+            size: draw_episodes(labels, groups, *size, self.queries, self.episodes, self.seed)
+            for size in product(self.ways, self.shots)
+        }
 
 
 class Epoch(Message):
@@ -104,6 +126,7 @@ class MetaTrained(Message):
     parameters: int = Field(gt=0, lt=2**40)
     steps: int = Field(gt=0)
     training_s: float = Field(ge=0, description="Validation included")
+    cpu_s: float = Field(ge=0, description="Likewise")
     curve: list[Epoch] = Field(max_length=10_000)
     weights: Digest | None = Field(description="Those of the best epoch")
     checkpoint: Checkpoint | None = Field(description="None once it has stopped")
@@ -125,21 +148,25 @@ def best_epoch(curve: list[Epoch]) -> Epoch | None:
 class Cost(Message):
     """Of loading a model and doing one episode, in a new process on one CPU core."""
 
-    episode_s: float = Field(ge=0)
+    episode_s: float = Field(ge=0, description="CPU time")
     peak_memory_bytes: int = Field(ge=0, description="How far its resident memory rose")
 
 
-class PrecisionScore(Cost):
+class MetaScore(Cost):
+    ways: _Ways
+    shots: _Clips
+    queries: _Clips = Field(description="For each class of an episode")
     precision: Precision
     accuracy: Estimate
     storage_bytes: int = Field(gt=0)
-    test_s: float = Field(ge=0, description="For all episodes")
+    test_s: float = Field(
+        ge=0, description="CPU time for all episodes, less what earlier scores embedded"
+    )
 
 
 class MetaTested(Message):
     kind: Literal["meta-tested"] = "meta-tested"
-    queries: _Clips = Field(description="For each class of an episode")
-    scores: list[PrecisionScore]
+    scores: list[MetaScore]
 
     def blobs(self) -> list[Digest]:
         return []

@@ -70,7 +70,7 @@ def train(
         recipe=recipe,
         best=trained.best,
         caveats=staged.dataset.caveats,
-        **trained.model_dump(include={"parameters", "steps", "training_s", "stopped", "curve"}),
+        **trained.model_dump(exclude={"kind", "weights", "checkpoint"}),
     )
 
 
@@ -87,21 +87,21 @@ def eval(
 ) -> Evaluation:
     """Scores a model from `train` on episodes of the test classes of `data`.
 
-    `options` are those of `stapes_core.fewshot.MetaTest` and `stapes.fewshot_model.Reading`; by
-    default the data is split as it was for training. Classes, speakers or clips that the model
-    has heard are refused or, with `allow_seen`, named among the result's `caveats`.
+    `options` are those of `stapes_core.fewshot.MetaTest` and `stapes.fewshot_model.Reading`.
+    `ways`, `shots` and `precisions` take one value or several. By default the data is split as it
+    was for training. Classes, speakers or clips that the model has heard are refused or, with
+    `allow_seen`, named among the result's `caveats`.
     """
     from stapes.fewshot_model import Reading, read_model
-    from stapes.fewshot_trials import Evaluation, checked, sort_options, stage
+    from stapes.fewshot_trials import Evaluation, as_list, checked, sort_options, stage
     from stapes_core.fewshot import MetaTest
     from stapes_core.trials import MetaTestTask
 
     stored, weights = read_model(Path(model))
     recipe, (how, given) = stored.recipe, sort_options(options)
     reading = checked(Reading, dict(stored.reading) | how)
-    if isinstance(names := given.get("precisions"), str):
-        given["precisions"] = [name.strip() for name in names.split(",")]
-    checked(MetaTest, {"ways": 2, "shots": 1} | given)
+    given |= {name: as_list(given[name]) for name in given.keys() & {"ways", "shots", "precisions"}}
+    checked(MetaTest, {"ways": [2], "shots": [1]} | given)
     with connect(home, url) as farm, farm.staging() as blobs:
         staged = stage(farm, blobs, Path(data), reading, recipe.window_ms, on_data)
         test = staged.test(recipe, given)
@@ -113,9 +113,11 @@ def eval(
         task = MetaTestTask(recipe=recipe, weights=blobs.add(weights), test=test)
         view = staged.run(task, on_progress)
     assert view.meta_tested
-    part, first = getattr(staged.found.split, test.part), view.meta_tested.scores[0].accuracy
+    part, first = getattr(staged.found.split, test.part), view.meta_tested.scores[0]
+    mean, margin = first.accuracy.mean, first.accuracy.margin
     return Evaluation(
-        **dict(test) | {"queries": view.meta_tested.queries},
+        **test.model_dump(include={"part", "episodes", "seed"}),
+        **first.model_dump(include={"ways", "shots", "queries"}),
         id=view.id,
         recipe=recipe,
         parameters=stored.parameters,
@@ -123,8 +125,8 @@ def eval(
         protocol=reading.protocol,
         classes=list(part.labels),
         speakers=part.speakers,
-        accuracy=first.mean,
-        interval=(max(first.mean - first.margin, 0), min(first.mean + first.margin, 1)),
+        accuracy=mean,
+        interval=(max(mean - margin, 0), min(mean + margin, 1)),
         scores=view.meta_tested.scores,
         caveats=[*seen, *staged.dataset.caveats],
     )

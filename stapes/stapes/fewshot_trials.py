@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,8 +18,8 @@ from stapes_core.extras import require_extra
 from stapes_core.fewshot import (
     Epoch,
     MetaRecipe,
+    MetaScore,
     MetaTest,
-    PrecisionScore,
     Stop,
     published_frames,
 )
@@ -37,13 +38,16 @@ class Training(Message):
     parameters: int
     steps: int
     training_s: float
+    cpu_s: float
     stopped: Stop
     best: Epoch = Field(description="The epoch whose weights the model has")
     curve: list[Epoch]
     caveats: list[str]
 
 
-class Evaluation(MetaTest):
+class Evaluation(Message):
+    """`ways`, `shots`, `queries`, `accuracy` and `interval` are the first score's."""
+
     id: str = Field(description="Of its trial")
     recipe: MetaRecipe
     parameters: int
@@ -51,9 +55,15 @@ class Evaluation(MetaTest):
     protocol: Protocol
     classes: list[str]
     speakers: list[str]
-    accuracy: float = Field(description="In the first of the precisions")
+    part: PartName
+    episodes: int
+    seed: int
+    ways: int
+    shots: int
+    queries: int
+    accuracy: float
     interval: tuple[float, float] = Field(description="95%")
-    scores: list[PrecisionScore]
+    scores: list[MetaScore]
     caveats: list[str]
 
 
@@ -70,6 +80,13 @@ def sort_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, 
     """Those that are given: the ones for `Reading`, and the others."""
     given = {name: value for name, value in options.items() if value is not None}
     return {name: given.pop(name) for name in Reading.model_fields if name in given}, given
+
+
+def as_list(value: Any) -> Any:
+    """Of one number, or of text with commas."""
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",")]
+    return [value] if isinstance(value, int) else value
 
 
 @dataclass
@@ -92,17 +109,19 @@ class Staged:
         recipe = checked(MetaRecipe, suited | published_frames(window_ms) | dict(given))
         sizes = recipe.ways, shots
         self._check("train", lambda labels, _: draw_episodes(labels, None, *sizes, count=1))
-        count = recipe.validation_episodes
-        self._check("validation", lambda *index: validation_episodes(*index, *sizes, count))
+        draw = partial(
+            validation_episodes, ways=recipe.ways, shots=shots, count=recipe.validation_episodes
+        )
+        self._check("validation", draw)
         return recipe
 
     def test(self, recipe: MetaRecipe, given: Mapping[str, Any]) -> MetaTest:
         """By default of the ways and shots that the model was trained with."""
-        test = checked(MetaTest, {"ways": 2, "shots": recipe.shots} | dict(given))
-        ways = given.get("ways", min(recipe.ways, self._most_ways(test.part, test.shots)))
-        test = checked(MetaTest, dict(test) | {"ways": ways})
-        sizes = test.ways, test.shots, test.queries, test.episodes, test.seed
-        self._check(test.part, lambda *index: draw_episodes(*index, *sizes))
+        test = checked(MetaTest, {"ways": [2], "shots": [recipe.shots]} | dict(given))
+        if "ways" not in given:
+            ways = min(recipe.ways, self._most_ways(test.part, max(test.shots)))
+            test = checked(MetaTest, dict(test) | {"ways": [ways]})
+        self._check(test.part, test.draw)
         return test
 
     def already_heard(self, model: FewshotModel, part: PartName) -> list[str]:

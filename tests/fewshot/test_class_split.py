@@ -31,9 +31,9 @@ def sizes_if_disjoint(sets):
     return [len(each) for each in sets]
 
 
-def prepared(folder):
+def prepared(folder, **options):
     blobs = BlobStore(folder.parent / "blobs")
-    dataset, found = prepare(folder, blobs, task="fewshot")
+    dataset, found = prepare(folder, blobs, task="fewshot", **options)
     parts = dataset.train, dataset.validation, dataset.test
     indexes = [ClipIndex.model_validate_json(blobs.path(p.index).read_bytes()) for p in parts]
     return dataset, found, indexes
@@ -110,3 +110,5 @@ def test_speech_commands_as_downloaded(tmp_path):
     assert sizes_if_disjoint([set(index.labels) for index in indexes]) == [20, 6, 9]
     assert [sorted(set(i.groups)) for i in indexes] == [speakers[4:], speakers[:2], speakers[2:4]]
     assert dataset.noise and not dataset.caveats
+    _, _, loose = prepared(root, protocol="paper")
+    assert [len(set(index.groups)) for index in loose] == [6 * 20, 6 * 6, 6 * 9]

@@ -1,5 +1,7 @@
 """What the results of the few-shot paper's jobs must be."""
 
+from itertools import product
+
 from stapes_core.fewshot import MetaTested, MetaTestJob, MetaTrained, MetaTrainJob
 
 
@@ -17,8 +19,12 @@ def flaw_in_meta_training(job: MetaTrainJob, trained: MetaTrained) -> str | None
 
 
 def flaw_in_meta_test(job: MetaTestJob, tested: MetaTested) -> str | None:
-    if tuple(score.precision for score in tested.scores) != job.test.precisions:
-        return f"it must score {', '.join(job.test.precisions)}"
+    test = job.test
+    scored = [(score.precision, score.ways, score.shots) for score in tested.scores]
+    if scored != list(product(test.precisions, test.ways, test.shots)):
+        return "it must score each precision, ways and shots of its job, in that order"
     if not all(0 <= value <= 1 for score in tested.scores for _, value in score.accuracy):
         return "an accuracy is a fraction of 1"
-    return "it has too many queries" if tested.queries > job.test.queries else None
+    if any(score.queries > test.queries for score in tested.scores):
+        return "it has too many queries"
+    return None

@@ -59,7 +59,7 @@ def train(
     adaptation_steps: Annotated[
         int | None, _option("MAML's and ANIL's. Default: 3.", _RATES)
     ] = None,
-    adaptation_rate: Annotated[float | None, _option("Theirs too. Default: 0.01.", _RATES)] = None,
+    adaptation_rate: Annotated[float | None, _option("Theirs too. Default: 0.1.", _RATES)] = None,
     mel_bands: Annotated[int | None, _option("Default: 128.", _FEATURES)] = None,
     fft_samples: Annotated[
         int | None, _option("At 16 kHz. Default: 512, or 372 for clips over 2 s.", _FEATURES)
@@ -81,8 +81,8 @@ def evaluate(
     common: Common,
     model: Annotated[Path, typer.Argument(help="A folder that `stapes fewshot train` wrote.")],
     data: Data,
-    ways: Annotated[int | None, _option("Default: as in training.")] = None,
-    shots: Annotated[int | None, _option("Default: as in training.")] = None,
+    ways: Annotated[str | None, _option("Such as 6, or 2,4,6. Default: as in training.")] = None,
+    shots: Annotated[str | None, _option("Such as 5, or 1,5. Default: as in training.")] = None,
     queries: Annotated[int | None, _option("For each class. Default: 15.")] = None,
     episodes: Annotated[int | None, _option("Default: 600.")] = None,
     seed: Annotated[int | None, _option("Seeds the episodes. Default: 0.")] = None,

@@ -64,19 +64,21 @@ def training(result: Training, next_command: str) -> RenderableType:
 
 
 def evaluation(result: Evaluation) -> RenderableType:
-    shape = f"{result.ways}-way {result.shots}-shot, with {result.queries} queries a class"
+    queries = " or ".join(map(str, sorted({score.queries for score in result.scores})))
     head = [
         ("Model", _network(result.recipe, result.parameters)),
-        ("Episodes", f"{result.episodes:,}, {shape}"),
+        ("Episodes", f"{result.episodes:,} for each row, with {queries} queries a class"),
         ("Data", f"the {result.part} part of {result.data}, by the {result.protocol} protocol"),
         ("Classes", some(result.classes, NAMES_SHOWN)),
         *(("Note", caveat) for caveat in result.caveats),
     ]
-    rows = table("Precision", "Accuracy, 95%", "Storage kB", "All s", "One s", "Peak MB")
-    rows.caption = "One, peak: loading and one episode, in a new process on a worker's CPU."
+    rows = table("Precision", "Ways", "Shots", "Accuracy, 95%", "kB", "All s", "One s", "Peak MB")
+    rows.caption = "In CPU time. One, peak: loading and one episode, in a new process."
     for score in result.scores:
         rows.add_row(
             score.precision,
+            str(score.ways),
+            str(score.shots),
             f"{percent(score.accuracy.mean)} ± {score.accuracy.margin * 100:.1f}",
             f"{score.storage_bytes / 1e3:,.0f}",
             f"{score.test_s:.1f}",

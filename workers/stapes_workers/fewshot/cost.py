@@ -10,6 +10,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -24,17 +25,25 @@ from stapes_workers.fewshot.precisions import load
 from stapes_workers.gpus import job_environment
 
 _MAXRSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
+_ENCODER_NAME = "encoder"
 
 
-def measure(
-    recipe: MetaRecipe, files: Sequence[bytes], head: Vector, pcm: NDArray[np.int16], shots: int
-) -> list[Cost]:
-    """For each packed encoder. `pcm` is [ways, shots + queries, samples]."""
+class Episode(NamedTuple):
+    head: Vector
+    pcm: NDArray[np.int16]  # [ways, shots + queries, samples]
+    shots: int
+
+
+def measure(recipe: MetaRecipe, files: Sequence[bytes], episodes: Sequence[Episode]) -> list[Cost]:
+    """For each packed encoder, and within that for each episode."""
     with tempfile.TemporaryDirectory() as scratch:
-        np.savez(Path(scratch, "episode.npz"), head=head, pcm=pcm, shots=shots)
-        paths = [Path(scratch, str(number)) for number in range(len(files))]
-        for path, packed in zip(paths, files, strict=True):
-            path.write_bytes(packed)
+        paths: list[Path] = []
+        for number, packed in enumerate(files):
+            (folder := Path(scratch, str(number))).mkdir()
+            (folder / _ENCODER_NAME).write_bytes(packed)
+            for episode in episodes:
+                paths.append(folder / f"{len(paths)}.npz")
+                np.savez(paths[-1], **episode._asdict())
         subprocess.run(
             [sys.executable, "-P", "-m", __name__, recipe.model_dump_json(), *paths],
             env=os.environ | job_environment(None),
@@ -44,21 +53,22 @@ def measure(
 
 
 def _measure_here(recipe: MetaRecipe, path: Path) -> None:
-    with np.load(path.with_name("episode.npz")) as episode:
+    with np.load(path) as episode:
         head, pcm, shots = episode["head"], episode["pcm"], int(episode["shots"])
     rows = np.arange(pcm[..., 0].size).reshape(pcm.shape[:2])
     clips = Spectrograms(recipe, pcm.reshape(rows.size, -1))
     tf.reduce_sum(clips.make(0))  # starts the libraries, which are no part of the model
-    before_bytes, started_at = psutil.Process().memory_info().rss, time.perf_counter()
-    load(learner_for(recipe), path.read_bytes(), head, clips)(rows[:, :shots], rows[:, shots:])
-    took_s = time.perf_counter() - started_at
+    before_bytes, started_at = psutil.Process().memory_info().rss, time.process_time()
+    with_head = load(learner_for(recipe), path.with_name(_ENCODER_NAME).read_bytes(), clips)
+    with_head(head)(rows[:, :shots], rows[:, shots:])
+    took_s = time.process_time() - started_at
     peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _MAXRSS_UNIT_BYTES
     cost = Cost(episode_s=took_s, peak_memory_bytes=max(peak_bytes - before_bytes, 0))
     path.with_suffix(".json").write_text(cost.model_dump_json())
 
 
 if __name__ == "__main__":
-    # A fork for each file imports TensorFlow only once, and is safe while nothing has run on it.
+    # A fork for each episode imports TensorFlow only once, and is safe while nothing has run on it.
     for name in sys.argv[2:]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as fork:
             given = MetaRecipe.model_validate_json(sys.argv[1])

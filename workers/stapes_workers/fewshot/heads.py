@@ -12,7 +12,8 @@ from stapes_workers.fewshot.encoder import Tensor
 def nearest_prototype(support: Tensor, queries: Tensor) -> Tensor:
     """Minus the squared distance to each class's mean."""
     prototypes = tf.reduce_mean(support, 1)
-    return -tf.reduce_sum(tf.square(queries[:, None] - prototypes), 2)
+    lengths = tf.reduce_sum(queries**2, 1, keepdims=True) + tf.reduce_sum(prototypes**2, 1)
+    return 2 * tf.matmul(queries, prototypes, transpose_b=True) - lengths
 
 
 def support_vector_machine(support: Tensor, queries: Tensor) -> Tensor:

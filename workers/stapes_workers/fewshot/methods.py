@@ -1,7 +1,7 @@
 """What each method learns from a task, and how it then labels queries."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import log
 
 import numpy as np
@@ -38,6 +38,7 @@ class Learner:
         self.parameters = self.size - self.encoder.statistics_size
         self._gradient = tf.function(self._task_gradient, autograph=False)
         self._embed = tf.function(self._embed_with_stored_statistics, autograph=False)
+        self._head = tf.function(self._logits, autograph=False)
 
     def initial_weights(self, rng: np.random.Generator) -> Vector:
         value = log(_FIRST_LOGIT_SCALES.get(self.recipe.method, 1))
@@ -58,23 +59,23 @@ class Learner:
 
     def classifier(self, weights: Vector, clips: Spectrograms) -> Classifier:
         stored, head = tf.constant(weights), weights[self.encoder.size :]
-        return self.classifier_over(lambda x: self._embed(stored, x).numpy(), head, clips)
+        return self.classifiers_over(lambda x: self._embed(stored, x).numpy(), clips)(head)
 
-    def classifier_over(
-        self, embed: Callable[[Features], Vector], head: Vector, clips: Spectrograms
-    ) -> Classifier:
-        """Embeds one clip at a time, and each only once."""
+    def classifiers_over(
+        self, embed: Callable[[Features], Vector], clips: Spectrograms
+    ) -> Callable[[Vector], Classifier]:
+        """One for each head. They embed one clip at a time, and each only once."""
 
         @lru_cache(_KEPT_EMBEDDING_BYTES // (4 * self.encoder.dimensions))
         def embedding(row: int) -> Vector:
             return embed(clips.make(row)).ravel()
 
-        def classify(support: Rows, queries: Rows) -> Tensor:
+        def classify(head: Vector, support: Rows, queries: Rows) -> Tensor:
             known = np.array([[embedding(row) for row in rows] for rows in support.tolist()])
             asked = np.array([embedding(row) for row in queries.ravel().tolist()])
-            return self._logits(*map(tf.constant, (head, known, asked)))
+            return self._head(head, known, asked)
 
-        return classify
+        return lambda head: partial(classify, head)
 
     def _head_size(self, ways: int) -> int:
         return ways * (self.encoder.dimensions + 1) if self._has_linear_head else 1
@@ -132,9 +133,11 @@ class Maml(Learner):
         return super().task_gradient(self.adapted(weights, support, seed), support, queries, seed)
 
     def classifier(self, weights: Vector, clips: Spectrograms) -> Classifier:
+        first = tf.constant(weights)
+
         def classify(support: Rows, queries: Rows) -> Tensor:
             known = tf.constant(clips[support])
-            return self._label(self.adapted(weights, known), known, clips[queries], None)[0]
+            return self._label(self.adapted(first, known), known, clips[queries], None)[0]
 
         return classify
 
@@ -147,7 +150,9 @@ class Maml(Learner):
         self, weights: Tensor, support: Tensor, queries: Tensor, seed: Tensor
     ) -> tuple[Tensor, Statistics]:
         layers = self.encoder.unpack(weights)[0]
-        statistics = self.encoder.run(layers, support, None, seed)[1]
+        statistics = self.encoder.run(layers, support, None, seed, differentiable_statistics=True)[
+            1
+        ]
         embeddings = self.encoder.run(layers, queries, statistics, seed)[0]
         return heads.linear(weights[self.encoder.size :], embeddings), statistics
 
@@ -160,6 +165,7 @@ def learner_for(recipe: MetaRecipe) -> Learner:
 
 def score(classify: Classifier, episodes: Episodes) -> tuple[float, NDArray[np.float64]]:
     """The mean loss, and each episode's accuracy."""
-    logits = list(map(classify, episodes.support, episodes.queries))
-    loss = np.mean([heads.cross_entropy(each) for each in logits])
-    return float(loss), episodes.accuracies(np.array(logits))
+    logits = np.array(list(map(classify, episodes.support, episodes.queries)))
+    ways = logits.shape[2]
+    by_class = logits.reshape(*episodes.queries.shape, ways).swapaxes(0, 1).reshape(-1, ways)
+    return float(heads.cross_entropy(by_class)), episodes.accuracies(logits)

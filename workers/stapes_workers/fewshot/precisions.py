@@ -24,13 +24,15 @@ def pack(learner: Learner, weights: Vector, precision: Precision, calibration: F
     return _tflite(learner.encoder, weights, precision, calibration)
 
 
-def load(learner: Learner, packed: bytes, head: Vector, clips: Spectrograms) -> Classifier:
+def load(learner: Learner, packed: bytes, clips: Spectrograms) -> Callable[[Vector], Classifier]:
+    """From a head to its classifier. All of them share the clips' embeddings."""
     if not isinstance(learner, Maml):
-        return learner.classifier_over(_interpreted(packed), head, clips)
+        return learner.classifiers_over(_interpreted(packed), clips)
     with np.load(io.BytesIO(packed)) as arrays:
         layers = range(len(learner.encoder.kernel_shapes))
         kernels = [(arrays[f"kernel_{n}"] * arrays[f"scale_{n}"]).ravel() for n in layers]
-        return learner.classifier(np.concatenate([arrays["vectors"], *kernels, head]), clips)
+        weights = np.concatenate([arrays["vectors"], *kernels])
+    return lambda head: learner.classifier(np.concatenate([weights, head]), clips)
 
 
 def _rounded(encoder: Encoder, weights: Vector, precision: Precision) -> bytes:
@@ -64,7 +66,8 @@ def _tflite(
     if precision == "int8":
         converter.representative_dataset = lambda: ([clip[None]] for clip in calibration)
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
-    return bytes(converter.convert())
+    with warnings.catch_warnings(action="ignore"):  # of int8 inputs, though these are floats
+        return bytes(converter.convert())
 
 
 def _interpreted(tflite: bytes) -> Callable[[Features], Vector]:

@@ -24,7 +24,7 @@ def solve(gram: Matrix, labels: Matrix) -> tuple[Matrix, Matrix]:
 
     def slope() -> Matrix:
         alpha = COST * labels - slack
-        return gram @ alpha + RIDGE * alpha - labels
+        return np.asarray(gram @ alpha + RIDGE * alpha - labels)
 
     # Both start feasible, and steps of one length keep them so.
     multipliers = slope().max(1, keepdims=True) - slope() + 1

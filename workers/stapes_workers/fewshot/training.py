@@ -2,17 +2,27 @@
 
 import time
 from dataclasses import dataclass
+from functools import lru_cache
 from math import isfinite
 
 import numpy as np
 import tensorflow as tf
 
+from stapes_core.dataset import Part
 from stapes_core.episodes import Episodes, draw_episodes, validation_episodes
 from stapes_core.errors import FailureKind, JobError, StapesError
-from stapes_core.fewshot import Checkpoint, Epoch, MetaTrained, MetaTrainJob, Stop, best_epoch
+from stapes_core.fewshot import (
+    Checkpoint,
+    Epoch,
+    MetaRecipe,
+    MetaTrained,
+    MetaTrainJob,
+    Stop,
+    best_epoch,
+)
 from stapes_workers.features import FeatureCache
 from stapes_workers.fewshot.clips import Spectrograms
-from stapes_workers.fewshot.encoder import Vector
+from stapes_workers.fewshot.encoder import Vector, training_type
 from stapes_workers.fewshot.methods import learner_for, score
 from stapes_workers.fewshot.vectors import load_vector, store_vector
 
@@ -35,12 +45,15 @@ class _State:
 class Stretch:
     def __init__(self, job: MetaTrainJob, cache: FeatureCache) -> None:
         self._started_at = time.monotonic()
+        self._cpu_zero_s = time.process_time() - (job.so_far.cpu_s if job.so_far else 0)
         self._recipe = recipe = job.recipe
         self._blobs = cache.blobs
         self._learner = learner_for(recipe)
+        if not job.so_far:  # later on, this process may already hold that memory
+            self._learner.encoder.require_memory(recipe.ways * (recipe.shots + recipe.queries))
         self._index = cache.index(job.train)
-        self._clips = Spectrograms(recipe, cache.windows(job.train))
-        self._validation_clips = Spectrograms(recipe, cache.windows(job.validation))
+        self._clips = _spectrograms(recipe, job.train, cache)
+        self._validation_clips = _spectrograms(recipe, job.validation, cache)
         self._validation = validation_episodes(
             *cache.index(job.validation), recipe.ways, recipe.shots, recipe.validation_episodes
         )
@@ -73,6 +86,7 @@ class Stretch:
             parameters=self._learner.parameters,
             steps=state.steps,
             training_s=self._spent_s(),
+            cpu_s=time.process_time() - self._cpu_zero_s,
             curve=self._curve,
             weights=None if best is None else store_vector(self._blobs, best),
             checkpoint=None if stopped else self._checkpoint(),
@@ -85,8 +99,8 @@ class Stretch:
         tasks, weights = self._tasks(int(rng.integers(2**63))), tf.constant(state.weights)
         sums = [0, 0, 0]
         for support, queries in zip(tasks.support, tasks.queries, strict=True):
-            features, seed = (self._clips[support], self._clips[queries]), int(rng.integers(2**31))
-            results = self._learner.task_gradient(weights, *features, seed)
+            known, asked = (tf.cast(self._clips[r], training_type()) for r in (support, queries))
+            results = self._learner.task_gradient(weights, known, asked, int(rng.integers(2**31)))
             sums = [total + result for total, result in zip(sums, results, strict=True)]
         loss, gradient, statistics = (np.asarray(total) / recipe.meta_batch for total in sums)
         state.steps += 1
@@ -148,6 +162,12 @@ class Stretch:
 
     def _is_out_of_time(self) -> bool:
         return self._spent_s() >= (self._recipe.time_budget_s or np.inf)
+
+
+@lru_cache(maxsize=2)
+def _spectrograms(recipe: MetaRecipe, part: Part, cache: FeatureCache) -> Spectrograms:
+    """Kept for the next stretch."""
+    return Spectrograms(recipe, cache.windows(part))
 
 
 def adam(
