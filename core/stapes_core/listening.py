@@ -82,3 +82,35 @@ class ListeningCounts(Message):
     duration_s: float
     windows: int = Field(description="One for each stride")
     network_runs: int = Field(description="The windows that the gate let through")
+
+    def __add__(self, other: "ListeningCounts") -> "ListeningCounts":
+        names = ListeningCounts.model_fields
+        return ListeningCounts(**{n: getattr(self, n) + getattr(other, n) for n in names})
+
+
+class Overrun(Message):
+    time_s: float
+    lost_samples: int
+
+
+class Emulated(Message):
+    """The listening image's run, from reset. Its cycles are modelled."""
+
+    awake_cycles: int
+    asleep_cycles: int
+    overruns: list[Overrun] = Field(description="Where the chip did not keep up")
+
+    @property
+    def awake_share(self) -> float:
+        return self.awake_cycles / (self.awake_cycles + self.asleep_cycles)
+
+
+class Listened(ListeningCounts):
+    """What a bundle heard in a recording."""
+
+    path: str
+    events: list[Event]
+    threshold: float
+    awake_share: float = Field(description="Of the nRF52840's time")
+    origin: Literal["modelled"] = Field("modelled", description="Of `awake_share`")
+    emulated: Emulated | None = Field(None, description="None if the host alone ran")

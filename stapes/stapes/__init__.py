@@ -9,6 +9,7 @@ from stapes import crossvals, fewshot
 from stapes.bundles import evaluate, predict
 from stapes.crossvals import crossval
 from stapes.data import analyze, inspect, segment, synth
+from stapes.listening import configure_listener, listen
 from stapes.models import compile_model, profile
 from stapes.report import report
 from stapes.searches import cancel, candidates, delete, export, list_searches, resume, search, show
@@ -21,6 +22,7 @@ __all__ = [
     "cancel",
     "candidates",
     "compile_model",
+    "configure_listener",
     "create_token",
     "crossval",
     "crossvals",
@@ -31,6 +33,7 @@ __all__ = [
     "inspect",
     "list_searches",
     "list_tokens",
+    "listen",
     "predict",
     "profile",
     "report",

@@ -60,6 +60,10 @@ def nordic_addresses(device):
     for peripheral in device.iterfind("peripherals/peripheral[registers]"):
         base, name = int(peripheral.findtext("baseAddress"), 0), peripheral.findtext("name")
         addresses.update(svd_addresses(peripheral.find("registers"), base, f"{name}_"))
+    for peripheral in device.iterfind("peripherals/peripheral[@derivedFrom='P0']"):
+        base, name = int(peripheral.findtext("baseAddress"), 0), peripheral.findtext("name")
+        registers = device.find("peripherals/peripheral[name='P0']/registers")
+        addresses.update(svd_addresses(registers, base, f"{name}_"))
     return addresses
 
 
@@ -69,11 +73,12 @@ def test_every_register_is_where_its_maker_says(svd):
         "DWT_CTRL": DWT_BASE + DWT.DWT_CTRL,
         "DWT_CYCCNT": DWT_BASE + DWT.DWT_CYCCNT,
         "SCB_VTOR": CortexM.VTOR,
+        "SCB_AIRCR": CortexM.NVIC_AIRCR,
         "SCB_CPACR": CortexM.CPACR,
         "SCB_DEMCR": CortexM.DEMCR,
     }
     # The SVD is older than the first of these, and pyOCD defines no name for the others.
-    unlisted = ("APPROTECT_DISABLE", "SCB_CFSR", "SCB_BFAR")
+    unlisted = ("APPROTECT_DISABLE", "NVIC_ISER0", "SCB_CFSR", "SCB_BFAR")
     ours = {name: at for name, at in register_addresses().items() if name not in unlisted}
     assert len(ours) > 40
     assert ours == {name: known.get(name) for name in ours}
@@ -88,6 +93,13 @@ def test_every_register_is_where_its_maker_says(svd):
         ("TIMER_32_BITS", "TIMER0", "BITMODE", {"BITMODE": "32Bit"}),
         ("PIN_OUTPUT", "P0", "PIN_CNF[%s]", {"DIR": "Output", "INPUT": "Disconnect"}),
         ("PIN_INPUT_PULLED_UP", "P0", "PIN_CNF[%s]", {"INPUT": "Connect", "PULL": "Pullup"}),
+        ("PIN_INPUT", "P0", "PIN_CNF[%s]", {"DIR": "Input", "INPUT": "Connect"}),
+        ("PDM_CLOCK_1280K", "PDM", "PDMCLKCTRL", {"FREQ": "1280K"}),
+        ("PDM_RATIO_80", "PDM", "RATIO", {"RATIO": "Ratio80"}),
+        ("PDM_MONO", "PDM", "MODE", {"OPERATION": "Mono", "EDGE": "LeftFalling"}),
+        ("PDM_LEFT_RISING", "PDM", "MODE", {"EDGE": "LeftRising"}),
+        ("PDM_ENABLED", "PDM", "ENABLE", {"ENABLE": "Enabled"}),
+        ("PDM_STARTED_INTERRUPT", "PDM", "INTENSET", {"STARTED": "Set"}),
         ("NVMC_READ_ONLY", "NVMC", "CONFIG", {"WEN": "Ren"}),
         ("NVMC_WRITE_ENABLED", "NVMC", "CONFIG", {"WEN": "Wen"}),
         ("NVMC_ERASE_ENABLED", "NVMC", "CONFIG", {"WEN": "Een"}),
@@ -101,10 +113,16 @@ def test_settings_have_the_values_that_the_svd_names(svd, constant, peripheral, 
         )
         value = field.findtext(f".//enumeratedValue[name='{setting}']/value")
         expected |= int(value, 0) << int(field.findtext("lsb"))
-    sources = "".join(
-        map(runtime_source, ("runtime.h", "serial.c", "server.c", "enrollment_server.c"))
-    )
+    files = ("runtime.h", "serial.c", "server.c", "enrollment_server.c", "listener.c")
+    sources = "".join(map(runtime_source, files))
     assert int(re.search(rf"#define {constant} (\w+)", sources)[1], 0) == expected
+
+
+def test_the_microphones_interrupt_and_the_reset_are_as_their_makers_say(svd):
+    number = svd.findtext(".//peripheral[name='PDM']/interrupt/value")
+    assert f"#define PDM_INTERRUPT {number}\n" in runtime_source("runtime.h")
+    reset = CortexM.NVIC_AIRCR_VECTKEY | CortexM.NVIC_AIRCR_SYSRESETREQ
+    assert f"#define AIRCR_RESET 0x{reset:08X}\n" in runtime_source("listener.c")
 
 
 def test_the_firmware_names_no_address_outside_its_register_map():

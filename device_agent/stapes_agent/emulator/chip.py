@@ -125,7 +125,7 @@ class Chip:
         if fault.cause is Cause.BAD_DATA_ADDRESS:
             self._values["SCB_BFAR"] = fault.data_address
         stack = (engine.reg_read(arm_const.UC_ARM_REG_SP) - _EXCEPTION_FRAME.size) & 0xFFFF_FFF8
-        if _in_ram(stack, _EXCEPTION_FRAME.size):
+        if in_ram(stack, _EXCEPTION_FRAME.size):
             engine.mem_write(stack, _EXCEPTION_FRAME.pack(fault.pc))
         else:
             self._values["SCB_CFSR"] |= _STACKING_ERROR
@@ -211,7 +211,7 @@ class Chip:
         if not _DK_SERIAL_SETTINGS.items() <= values.items():
             raise FirmwareError("set the UARTE's pins or format wrongly for the DK's serial port")
         address, size_bytes = (values[f"UARTE0_{direction}_{part}"] for part in ("PTR", "MAXCNT"))
-        if not _in_ram(address, size_bytes):
+        if not in_ram(address, size_bytes):
             raise FirmwareError(f"pointed DMA at {address:#010x}, which is not RAM")
         self._started_directions.add(direction)
         return address, size_bytes
@@ -236,5 +236,5 @@ class Chip:
         self._values["UARTE0_EVENTS_ENDTX"] = 1
 
 
-def _in_ram(address: int, size_bytes: int) -> bool:
+def in_ram(address: int, size_bytes: int) -> bool:
     return 0 <= address - NRF52840.ram_start <= NRF52840.ram_bytes - size_bytes

@@ -11,7 +11,7 @@ from functools import cache
 from importlib import resources
 
 from unicorn import arm_const, unicorn_const
-from unicorn.unicorn_py3.unicorn import Uc, UcError, uccallback, uclib
+from unicorn.unicorn_py3.unicorn import Uc, UcContext, UcError, uccallback, uclib
 
 from stapes_agent.emulator.pricing import BRANCHES, PRICE, price_run
 from stapes_agent.emulator.timings import NRF52840_TIMINGS, Timings
@@ -26,6 +26,7 @@ REGISTER_IDS = (
 )
 _NEVER_REACHED = 0xFFFF_FFFF  # odd
 _THUMB_STATE = 1 << 24
+_WFI = b"\x30\xbf"
 _PriceRun = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_uint32)
 _COPIED_TIMINGS = (
     "refill",
@@ -180,6 +181,12 @@ class Cpu:
         """Where `run` will go on."""
         return self._pc
 
+    @property
+    def asleep(self) -> bool:
+        """Whether `run` returned at a WFI, after which the next one goes on."""
+        counter = self._counter
+        return not counter.stop_reason and self.flash[counter.address : counter.address + 2] == _WFI
+
     def enable_cache(self, on: bool) -> None:
         """Turning the cache off empties it."""
         self._counter.cache_on = on
@@ -196,6 +203,12 @@ class Cpu:
         """Leaves any IT block, as taking an exception does."""
         self.engine.reg_write(arm_const.UC_ARM_REG_XPSR, _THUMB_STATE)
         self._pc = address & ~1
+        self._counter.previous_flags = BRANCHES
+
+    def resume(self, context: UcContext, address: int) -> None:
+        """Goes back to where an interrupt came."""
+        self.engine.context_restore(context)
+        self._pc = address
         self._counter.previous_flags = BRANCHES
 
     def pause(self) -> None:

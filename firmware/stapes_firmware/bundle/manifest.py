@@ -10,13 +10,16 @@ from pydantic import ConfigDict, Field, ValidationError, model_validator
 from stapes_core.build import SCORE_ONE, Build
 from stapes_core.errors import NotFoundError, StapesError
 from stapes_core.front_end import FrontEnd
+from stapes_core.listening import Listening
 from stapes_core.message import Digest, Message
 from stapes_firmware.classifier import check_fit
 from stapes_firmware.enrollment.layout import Prototype, encoder_id
 from stapes_firmware.graph import Graph, Tensor
+from stapes_firmware.listening.settings import refusal
 
 MANIFEST_FILE = "model.json"
 MODEL_FILE = "model.tflite"
+LISTENER_FILE = "listener.hex"
 FORMAT_VERSION: Literal[1] = 1
 _LONGEST_WINDOW_MS = 30_000
 
@@ -58,6 +61,7 @@ class Manifest(Message):
     build: Build = Build()
     prefix: str = Field("stapes", description="Of the C library's symbols and files")
     files: list[str] = Field([], description="The bundle's own, which another export replaces")
+    listening: Listening | None = Field(None, description="None if it is not a listener")
     prototypes: Prototypes | None = Field(None, exclude_if=lambda value: value is None)
 
     @property
@@ -96,6 +100,24 @@ class Manifest(Message):
             too_long = sum(value * value for value in each.sum) > longest**2
             if too_long or len(each.sum) != math.prod(self.output.shape):
                 raise ValueError(f"the prototype of {each.name!r} is no sum of its embeddings")
+        return self
+
+    @model_validator(mode="after")
+    def _can_listen_so(self) -> Self:
+        if not (listening := self.listening):
+            return self
+        background = listening.background_labels
+        if reason := refusal(self.front_end, self.build, self.labels, background):
+            raise ValueError(f"it can't listen: {reason}")
+        if self.build.enrollment:
+            if background or listening.threshold is not None:
+                raise ValueError(
+                    "an encoder listens at its own threshold, with no background label"
+                )
+        elif listening.threshold is None:
+            raise ValueError("a classifier's `listening` needs a threshold")
+        elif missing := set(background) - set(self.labels):
+            raise ValueError(f"the background label {min(missing)!r} is not one of its labels")
         return self
 
     def check_describes(self, graph: Graph) -> None:

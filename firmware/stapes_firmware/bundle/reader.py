@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 from stapes_core.build import SCORE_ONE, Enrollment
 from stapes_core.dataset import STORED_RATE_HZ
 from stapes_core.errors import StapesError
+from stapes_core.listening import Listening
 from stapes_datasets.audio import load_window
 from stapes_datasets.inspection import Task
 from stapes_datasets.layouts.detect import open_listing
 from stapes_datasets.prepare import read_labelled
-from stapes_datasets.text import printable
+from stapes_datasets.text import name_key, printable, some_of
 from stapes_firmware import classifier
 from stapes_firmware.bundle.clips import clip_mark, read_windows
 from stapes_firmware.bundle.manifest import (
@@ -40,9 +41,12 @@ from stapes_firmware.enrollment.host import HostClasses
 from stapes_firmware.enrollment.layout import MOST_CLASSES, Encoder
 from stapes_firmware.front_end.samples import front_end_samples
 from stapes_firmware.graph import Graph
+from stapes_firmware.listening.host import Listener
+from stapes_firmware.listening.settings import background_labels, default_listening, refusal
 from stapes_firmware.tflite_file import read_tflite
 
 _BATCH_CLIPS = 64
+_LABELS_SHOWN = 16
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,36 @@ class Bundle:
         build = self.manifest.build.model_copy(update={"enrollment": enrollment})
         return replace(self, manifest=self.manifest.model_copy(update={"build": build}))
 
+    def listening_with(self, background: Sequence[str] | None = None) -> Listening:
+        """How it listens, or would with these labels for "none of these".
+
+        Raises `StapesError`, with the reason, if it can't.
+        """
+        spec, build, own = self.manifest.front_end, self.manifest.build, self.manifest.listening
+        if background:
+            names = self._named(background)
+        elif own:
+            names = own.background_labels
+        else:
+            names = () if build.enrollment else background_labels(self.labels)
+        if reason := refusal(spec, build, self.labels, names):
+            raise StapesError(f"This bundle can't listen: {reason}")
+        listening = own or default_listening(spec, self.graph, build, self.labels, names)
+        assert listening
+        return listening.model_copy(update={"background_labels": names})
+
+    def with_listening(self, listening: Listening) -> Self:
+        return replace(self, manifest=self.manifest.model_copy(update={"listening": listening}))
+
+    def listener(self) -> Listener:
+        """Raises `StapesError`, with the reason, if the bundle can't listen."""
+        self._check_has_classes()
+        listening, manifest = self.listening_with(), self.manifest
+        classes = HostClasses(self.encoder, None, self.classes).open() if self.classes else None
+        return Listener(
+            manifest.front_end, self.graph, manifest.build, self.labels, listening, classes
+        )
+
     def logits(self, windows: NDArray[np.int16]) -> NDArray[np.int8]:
         """[clips, window samples] at 16 kHz, whatever the model's rate, → [clips, labels].
 
@@ -159,6 +193,18 @@ class Bundle:
                 "This bundle is an encoder with no class yet. Put a few clips in a folder for each "
                 "word, and run `stapes fewshot enroll BUNDLE WORDS -o BUNDLE`."
             )
+
+    def _named(self, background: Sequence[str]) -> tuple[str, ...]:
+        if self.manifest.build.enrollment:
+            raise StapesError("An encoder has no background label: it rejects by its threshold.")
+        spellings = {name_key(label): label for label in self.labels}
+        found = set()
+        for name in background:
+            if name not in self.labels and name_key(name) not in spellings:
+                have = some_of(self.labels, _LABELS_SHOWN)
+                raise StapesError(f"The bundle has no label {name!r}. It has: {have}.")
+            found.add(name if name in self.labels else spellings[name_key(name)])
+        return tuple(label for label in self.labels if label in found)
 
     def _evaluate_enrolled(
         self, source: Path, pattern: str | None, task: Task | None

@@ -50,18 +50,26 @@ def log_mel(
         kapre = _KapreConfig(addresses, kapre_numbers(spec, input_scale))
         _library().kapre_mel(ctypes.byref(kapre), pcm.ctypes, *pcm.shape, levels.ctypes)
         return levels
+    config = host_config(spec)
+    _library().log_mel(ctypes.byref(config), pcm.ctypes, *pcm.shape, levels.ctypes)
+    return levels
+
+
+def host_config(spec: FrontEnd) -> _Config:
+    """For C in this process. Its tables last as long as it does."""
     first_bin, slopes = mel_slopes(spec)
+    fft = tuple(vars(fft_tables(spec.fft_size)).values())
     config = _Config(
         ctypes.cast(_library()[f"stapes_spectrum_{spec.fft_size}"], ctypes.c_void_p),
-        tuple(table.ctypes.data for table in vars(fft_tables(spec.fft_size)).values()),
+        tuple(table.ctypes.data for table in fft),
         slopes.ctypes.data,
         first_bin,
         spec.fft_size,
         hop_samples(spec),
         spec.mel_bands,
     )
-    _library().log_mel(ctypes.byref(config), pcm.ctypes, *pcm.shape, levels.ctypes)
-    return levels
+    config.arrays = (*fft, slopes)
+    return config
 
 
 def normalize(spec: FrontEnd, log_mel: NDArray[np.int8]) -> NDArray[np.int8]:

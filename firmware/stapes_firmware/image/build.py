@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 from stapes_core.build import DEFAULT_BUILD, Build
 from stapes_core.figures import Footprint
@@ -24,7 +25,7 @@ from stapes_firmware.tflm.cost import estimate_interpreter
 from stapes_firmware.tflm.installation import find_installation
 from stapes_firmware.tflm.model_file import ModelFile
 
-_STACK_BYTES = {"compiled": STACK_BYTES, "tflm": tflm_objects.STACK_BYTES}
+STACK_BYTES_OF_ENGINE = {"compiled": STACK_BYTES, "tflm": tflm_objects.STACK_BYTES}
 
 # The runtime's share: what an image with an empty model costs.
 _RUNTIME_FLASH_BYTES = 2440
@@ -46,25 +47,33 @@ def build_image(
 
     `tflite` is as for `library_sources`. An encoder's `classes` go into its storage.
     """
-    shared = front_end_sources()
-    prebuilt = {file: cached_object(file, shared) for file in code_files(shared)}
-    objects = list(prebuilt.values())
-    if build.engine == "tflm":
-        tflite = tflite or write_tflite(graph)
-        installation = find_installation(build.library_sha256)
-        objects += tflm_objects.linker_inputs(installation, ModelFile(tflite).kinds)
+    prebuilt, objects = model_objects(graph, build, tflite)
     other_c = ["stapes_network.c"] if build.engine == "tflm" else []
     storage = b""
     if build.enrollment:
         tflite = tflite or write_tflite(graph)
         encoder = layout.Encoder.of(spec, graph, build.enrollment, tflite)
-        enrollment = shared_sources(encoder.dims, build.enrollment.most_classes)
-        objects.append(cached_object("stapes_enrollment.c", enrollment, ["-Os"]))
         other_c.append("stapes_encoder.c")
         storage = storage_with(encoder, classes)
     sources = library_sources(spec, graph, build=build, tflite=tflite)
     rest = {file: text for file, text in sources.items() if file not in prebuilt}
-    return link_image(rest, objects, _STACK_BYTES[build.engine], other_c, storage)
+    return link_image(rest, objects, STACK_BYTES_OF_ENGINE[build.engine], other_c, storage)
+
+
+def model_objects(graph: Graph, build: Build, tflite: bytes | None) -> tuple[set[str], list[Path]]:
+    """The library's files that are compiled once for many models, and what to link for them."""
+    shared = front_end_sources()
+    files = code_files(shared)
+    objects = [cached_object(file, shared) for file in files]
+    if build.engine == "tflm":
+        installation = find_installation(build.library_sha256)
+        kinds = ModelFile(tflite or write_tflite(graph)).kinds
+        objects += tflm_objects.linker_inputs(installation, kinds)
+    if build.enrollment:
+        enrollment = shared_sources(graph.output.size, build.enrollment.most_classes)
+        files.append("stapes_enrollment.c")
+        objects.append(cached_object(files[-1], enrollment, ["-Os"]))
+    return set(files), objects
 
 
 def estimate_image(spec: FrontEnd, graph: Graph, build: Build = DEFAULT_BUILD) -> Footprint:
@@ -75,7 +84,7 @@ def estimate_image(spec: FrontEnd, graph: Graph, build: Build = DEFAULT_BUILD) -
     else:
         network = estimate_network(graph, build.least_ram)
     timed_steps = math.ceil(spec.clip_samples / BLOCK_SAMPLES) + 2  # the reset and the network
-    runtime_ram_bytes = _RUNTIME_VARIABLE_BYTES + _STACK_BYTES[build.engine]
+    runtime_ram_bytes = _RUNTIME_VARIABLE_BYTES + STACK_BYTES_OF_ENGINE[build.engine]
     runtime_flash_bytes = _RUNTIME_FLASH_BYTES
     if build.enrollment:
         sizes = graph.output.size, build.enrollment.most_classes

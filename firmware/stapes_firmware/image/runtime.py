@@ -69,13 +69,13 @@ def link_image(
     """
     glue = "".join(f'#include "{file}"\n' for file in other_c) + runtime_source("board_model.c")
     assembly = [file for file in code_files(sources) if not file.endswith(".c")]
-    runtime = [_runtime_object("startup.c"), _runtime_object("serial.c")]
+    runtime = [runtime_object("startup.c"), runtime_object("serial.c")]
     if storage:
         header = {"stapes_enrollment.h": sources["stapes_enrollment.h"]}
-        runtime.append(_runtime_object("server.c", flags=["-DENROLLMENT"]))
-        runtime.append(_runtime_object("enrollment_server.c", header))
+        runtime.append(runtime_object("server.c", flags=["-DENROLLMENT"]))
+        runtime.append(runtime_object("enrollment_server.c", header))
     else:
-        runtime.append(_runtime_object("server.c"))
+        runtime.append(runtime_object("server.c"))
     compiled = compile_files(
         {**sources, "board_model.c": glue},
         files=["board_model.c", *assembly],
@@ -83,20 +83,29 @@ def link_image(
         stack_bytes=stack_bytes,
         objects=[*runtime, *objects],
     )
+    return finish_image(compiled, storage)
+
+
+def finish_image(compiled: Compiled, storage: bytes = b"") -> Image:
+    """Links it for the start of flash. Raises `JobError(TOO_LARGE)` if it does not fit."""
     program = compiled.link()
     image_id = hashlib.sha256(program.flash).digest()[: protocol.IMAGE_ID_BYTES]
     flash = program.flash + image_id
     check_size(len(flash) + len(storage), program.ram_bytes)
-    return Image(flash, image_id, program.ram_bytes, stack_bytes, compiled, storage)
+    return Image(flash, image_id, program.ram_bytes, compiled.stack_bytes, compiled, storage)
 
 
 @cache
 def launcher() -> bytes:
     """For the first page of flash, when the image lies elsewhere."""
-    return link({}, [], "launch", STACK_BYTES, [_runtime_object("launcher.c")]).flash
+    return link({}, [], "launch", STACK_BYTES, [runtime_object("launcher.c")]).flash
 
 
-def _runtime_object(file: str, headers: Sources | None = None, flags: Sequence[str] = ()) -> Path:
-    sources = {name: runtime_source(name) for name in ("registers.h", "runtime.h", file)}
-    sources |= {"protocol.h": protocol.c_header(), **(headers or {})}
+def runtime_headers() -> Sources:
+    headers = {name: runtime_source(name) for name in ("registers.h", "runtime.h")}
+    return {**headers, "protocol.h": protocol.c_header()}
+
+
+def runtime_object(file: str, headers: Sources | None = None, flags: Sequence[str] = ()) -> Path:
+    sources = {**runtime_headers(), file: runtime_source(file), **(headers or {})}
     return cached_object(file, sources, ["-Os", *flags])

@@ -52,4 +52,12 @@ _Noreturn void serve(bool crystal_running);
 void open_enrollment(void);
 bool answer_enrollment(bool repeated, const int8_t *embedding);
 
+/* Only in the listening image. The UARTE is on just while it sends. */
+#define PDM_INTERRUPT 29
+void send_and_stop(const void *from_ram, size_t bytes);
+void on_microphone(void);
+#ifdef LISTENER
+_Noreturn void report_fault(uint32_t pc);
+#endif
+
 #endif

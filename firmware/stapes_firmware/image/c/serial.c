@@ -52,6 +52,15 @@ static void transmit(const void *from_ram, size_t bytes) {
     while (!UARTE0_EVENTS_ENDTX) {}
 }
 
+#ifdef LISTENER
+void send_and_stop(const void *from_ram, size_t bytes) {
+    if (!UARTE0_ENABLE) serial_start();
+    transmit(from_ram, bytes);
+    run_task(&UARTE0_TASKS_STOPTX, &UARTE0_EVENTS_TXSTOPPED);
+    UARTE0_ENABLE = 0;
+}
+#endif
+
 /* CRC-16 with the polynomial 0x1021, a byte at a time and with no table. */
 static uint16_t crc16(const void *data, size_t bytes, uint32_t crc) {
     for (const uint8_t *byte = data, *end = byte + bytes; byte != end; byte++) {

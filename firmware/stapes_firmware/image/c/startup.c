@@ -50,6 +50,7 @@ _Noreturn void on_reset(void) {
     serve(crystal_running);
 }
 
+#ifndef LISTENER
 /* Sends the report at once, and again in answer to every request until the next reset. */
 __attribute__((used)) static _Noreturn void report_fault(uint32_t pc) {
     const uint32_t report[] = {pc, SCB_CFSR, SCB_BFAR};
@@ -59,6 +60,7 @@ __attribute__((used)) static _Noreturn void report_fault(uint32_t pc) {
         receive_frame();
     }
 }
+#endif
 
 #define TEXT(number) #number
 #define NUMBER(macro) TEXT(macro)
@@ -79,8 +81,15 @@ __attribute__((naked)) static void on_fault(void) {
             ".ltorg");
 }
 
-/* No interrupt is ever enabled, so the table ends with the core's own exceptions. */
+/* The table ends with the last exception that can come. Only the listener enables an interrupt. */
+#ifdef LISTENER
+#define HANDLERS (15 + PDM_INTERRUPT + 1)
+#define OTHER_HANDLERS [1 ... HANDLERS - 2] = on_fault, on_microphone
+#else
+#define HANDLERS 15
+#define OTHER_HANDLERS [1 ... HANDLERS - 1] = on_fault
+#endif
 __attribute__((section(".vectors"), used)) static const struct {
     const void *stack;
-    void (*handlers[15])(void);
-} vectors = {stack_top, {on_reset, [1 ... 14] = on_fault}};
+    void (*handlers[HANDLERS])(void);
+} vectors = {stack_top, {on_reset, OTHER_HANDLERS}};

@@ -1,0 +1,82 @@
+"""Which models can listen, and how they do unless told otherwise."""
+
+import math
+from collections.abc import Sequence
+
+from stapes_core.build import SCORE_ONE, Build
+from stapes_core.chip import NRF52840
+from stapes_core.front_end import FrontEnd
+from stapes_core.listening import Listening
+from stapes_datasets.text import name_key, some_of
+from stapes_firmware.graph import Graph
+from stapes_firmware.listening.cost import window_cycles
+
+DEFAULT_THRESHOLD = 0.7
+_BACKGROUND_NAMES = frozenset(
+    ("unknown", "silence", "background", "background noise", "noise", "other", "negative")
+)
+_WINDOWS_IN_CLIP = 10  # training shifts a clip by a tenth
+_DEBOUNCE_SHARE = 0.75  # of a clip
+_BUSIEST_SHARE = 0.5  # of the time, for the network, while the gate is open
+_SPARE_BUFFER_MS = 48
+_LONGEST_BUFFER_MS = 4000
+
+
+def background_labels(labels: Sequence[str]) -> tuple[str, ...]:
+    """Those whose names say "none of these", such as `_unknown_` and `Background noise`."""
+    return tuple(label for label in labels if name_key(label).strip("_-") in _BACKGROUND_NAMES)
+
+
+def refusal(
+    spec: FrontEnd, build: Build, labels: Sequence[str], background: Sequence[str]
+) -> str | None:
+    """Why the model can't listen, and what to do. None if it can."""
+    if spec.is_kapre:
+        return (
+            "it is from the `paper` preset, whose front end stretches each whole clip to one "
+            "length, and a stream has no clips. Search again without that preset."
+        )
+    if build.enrollment:
+        if build.enrollment.threshold > -SCORE_ONE:
+            return None
+        return (
+            'its threshold of -1 rejects nothing, so it has no way to say "none of these". '
+            "Set one with `stapes fewshot enroll BUNDLE --threshold COSINE -o BUNDLE`."
+        )
+    if not background:
+        return (
+            f'none of its labels ({some_of(labels)}) means "none of these", so any sound would '
+            "be taken for one of them. Search again with `--keywords`, or with an `_unknown_` "
+            "label in the data. If a label does mean that, name it: "
+            "`stapes listener BUNDLE --background LABEL`."
+        )
+    if set(labels) <= set(background):
+        return 'every one of its labels means "none of these", so it has no keyword.'
+    return None
+
+
+def default_listening(
+    spec: FrontEnd,
+    graph: Graph,
+    build: Build,
+    labels: Sequence[str],
+    background: Sequence[str] | None = None,
+) -> Listening | None:
+    """None if the model can't listen. A slow network gets a longer stride, so that it keeps up."""
+    if background is None:
+        background = () if build.enrollment else background_labels(labels)
+    if refusal(spec, build, labels, background):
+        return None
+    clip_ms = 1000 * spec.clip_samples / spec.sample_rate_hz
+    network_ms = NRF52840.latency_ms(window_cycles(spec, graph, build, len(labels)))
+    return Listening(
+        background_labels=tuple(background),
+        threshold=None if build.enrollment else DEFAULT_THRESHOLD,
+        stride_ms=math.ceil(max(clip_ms / _WINDOWS_IN_CLIP, network_ms / _BUSIEST_SHARE)),
+        # An encoder's threshold is calibrated on centred clips, and a long mean falls short of it.
+        smoothing_windows=2 if build.enrollment else 3,
+        debounce_ms=round(clip_ms * _DEBOUNCE_SHARE),
+        buffer_ms=min(
+            math.ceil(network_ms / _BUSIEST_SHARE) + _SPARE_BUFFER_MS, _LONGEST_BUFFER_MS
+        ),
+    )
