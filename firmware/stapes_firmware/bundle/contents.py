@@ -2,13 +2,15 @@
 
 import json
 import zlib
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stapes_core.build import SCORE_ONE, Build
+from stapes_core.errors import JobError
 from stapes_firmware.bundle.card import model_card
-from stapes_firmware.bundle.manifest import Manifest
+from stapes_firmware.bundle.manifest import LISTENER_FILE, Manifest
 from stapes_firmware.bundle.ports import port_files
 from stapes_firmware.bundle.sizes import library_sizes
 from stapes_firmware.compiler.known_answers import noise_check
@@ -20,6 +22,8 @@ from stapes_firmware.front_end.sources import array_definition
 from stapes_firmware.graph import Graph
 from stapes_firmware.image import build_image
 from stapes_firmware.library import library_sources
+from stapes_firmware.listening.image import build_listener_image
+from stapes_firmware.listening.sources import listener_sources
 from stapes_firmware.render import c_string, render
 from stapes_firmware.toolchain import Sources
 from stapes_firmware.web import PAGE_FILE
@@ -74,6 +78,11 @@ def text_files(
         "MODEL_CARD.md": model_card(manifest, sizes, image),
         "firmware.hex": image.hex,
     }
+    if manifest.listening and manifest.labels:
+        with suppress(JobError):  # too large for the chip; the library may still suit another
+            texts[LISTENER_FILE] = build_listener_image(
+                spec, graph, build, tflite, manifest.labels, manifest.classes, manifest.listening
+            ).hex
     if web:  # on the compiled engine, whose logits are those of the interpreter too
         compiled = manifest.model_copy(update={"build": Build(enrollment=build.enrollment)})
         portable = unprefixed if compiled.build == build else _library(compiled, graph, tflite)
@@ -85,6 +94,8 @@ def _library(manifest: Manifest, graph: Graph, tflite: bytes, prefix: str = _OWN
     """All of `c/` but the known-answer test."""
     spec, build = manifest.front_end, manifest.build
     library = dict(library_sources(spec, graph, prefix, build, tflite, manifest.classes))
+    if listening := manifest.listening:
+        library |= listener_sources(spec, graph, build, manifest.labels, listening, prefix)
     if not build.enrollment:
         literals = [c_string(label) for label in manifest.labels]
         for file in ("labels.h", "labels.c"):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from stapes_core.build import DEFAULT_BUILD, Build
 from stapes_core.errors import StapesError
 from stapes_core.front_end import FrontEnd
+from stapes_core.listening import Listening
 from stapes_firmware import classifier
 from stapes_firmware.bundle.manifest import (
     FORMAT_VERSION,
@@ -26,6 +27,7 @@ from stapes_firmware.bundle.manifest import (
 from stapes_firmware.bundle.reader import Bundle
 from stapes_firmware.enrollment.layout import encoder_id
 from stapes_firmware.files import check_files, place_files
+from stapes_firmware.listening.settings import listening_for
 from stapes_firmware.tflite_file import read_tflite
 from stapes_firmware.web import PAGE_FILE
 
@@ -44,6 +46,7 @@ def write_bundle(
     classes: Sequence[EnrolledClass] = (),
     prefix: str = "stapes",
     web: bool = False,
+    listening: Listening | None = None,
 ) -> None:
     """Replaces an earlier bundle in `folder`, but no other file.
 
@@ -51,6 +54,7 @@ def write_bundle(
     synthetic. The keys of `report` join `model.json`, where the bundle's own keys win. With a
     measurement's `build`, the firmware is the image that was measured. An encoder has no `labels`,
     and may have `classes`. `prefix` starts the C library's names, and `web` adds the page.
+    A model that can listen does so with `listening`, or else with the defaults.
     """
     # Here, so that running a bundle doesn't wait for the tools that build one.
     from stapes_firmware.bundle.contents import text_files
@@ -72,10 +76,13 @@ def write_bundle(
             "model_sha256": model_sha256,
             "build": build,
             "prefix": prefix,
+            "listening": None,
             "prototypes": prototypes,
         }
     )
     manifest.check_describes(graph)
+    listening = listening_for(spec, graph, build, manifest.labels, listening)
+    manifest = parse_manifest({**dict(manifest), "listening": listening})
     known_clip = _sweep(spec.clip_samples) if known_clip is None else known_clip
     logits = classifier.logits(spec, graph, known_clip[None])[0]
     if known_logits is not None and not np.array_equal(logits, known_logits):
@@ -88,18 +95,20 @@ def write_bundle(
 
 
 def rewrite_bundle(folder: Path, bundle: Bundle, classes: Sequence[EnrolledClass]) -> None:
-    """Writes an encoder's bundle again, with other classes."""
+    """Writes a bundle again, with its manifest's settings and, for an encoder, these classes."""
     manifest = bundle.manifest
     write_bundle(
         folder,
         tflite=bundle.tflite,
         spec=manifest.front_end,
+        labels=() if manifest.build.enrollment else manifest.labels,
         window_ms=manifest.window_ms,
         report=manifest.model_extra or {},
         build=manifest.build,
         classes=classes,
         prefix=manifest.prefix,
         web=PAGE_FILE in manifest.files,
+        listening=manifest.listening,
     )
 
 

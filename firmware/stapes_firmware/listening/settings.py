@@ -55,6 +55,15 @@ def refusal(
     return None
 
 
+def listening_for(
+    spec: FrontEnd, graph: Graph, build: Build, labels: Sequence[str], wanted: Listening | None
+) -> Listening | None:
+    """`wanted`, or else the defaults. None if the model can't listen."""
+    if not wanted:
+        return default_listening(spec, graph, build, labels)
+    return None if refusal(spec, build, labels, wanted.background_labels) else wanted
+
+
 def default_listening(
     spec: FrontEnd,
     graph: Graph,
