@@ -48,7 +48,13 @@ def test_upload_search_and_download(page, tmp_path):
             assert {"model.tflite", "firmware.hex"} <= set(archive.namelist())
             assert sorted(json.loads(archive.read("model.json"))["labels"]) == sorted(LABELS)
 
-        pick.get_by_role("link").click()
+        with page.expect_popup() as opened:
+            pick.get_by_role("link", name="Try it").click()
+        expect(opened.value.get_by_role("button", name="Record")).to_be_enabled()
+        expect(region(opened.value, "It knows")).to_contain_text(LABELS[0])
+        opened.value.close()
+
+        pick.get_by_role("link", name="#").click()
         expect(region(page, "Learning curve").locator(".bk-Figure")).to_be_visible()
         expect(region(page, "Confusion matrix")).to_contain_text(LABELS[0])
         page.get_by_role("link", name="Farm").click()

@@ -127,7 +127,7 @@ def test_a_refit_shows_no_accuracy_of_its_own(page, stage):
     expect(region(page, "Before refit")).to_contain_text("66.7%")
     expect(region(page, "Recommended")).not_to_contain_text("%")
     expect(page.locator("header.title")).to_contain_text("4 finalists")
-    region(page, "Recommended").get_by_role("link").click()
+    region(page, "Recommended").get_by_role("link", name="#").click()
     expect(region(page, "Confusion matrix")).to_contain_text("can't be validated")
     expect(page.locator(".headline")).to_contain_text("Latency")
     expect(region(page, "Learning curve")).not_to_contain_text("%")

@@ -75,5 +75,5 @@ def _percent(share: float) -> str:
 
 
 def _as_text(text: str) -> str:
-    """Users' names can make no link, tag, table cell or heading of Markdown."""
-    return re.sub(r"([\\<>\[\]|*&])", r"\\\1", " ".join(text.split()))
+    """Users' names can make no link, tag, emphasis, cell or heading of Markdown."""
+    return re.sub(r"[\\<>\[\]|*&]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))

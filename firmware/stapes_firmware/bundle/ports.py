@@ -37,10 +37,11 @@ def port_files(manifest: Manifest, library: Iterable[str]) -> dict[str, str]:
     public = [f"{prefix}_{part}.h" for part in ("model", "labels", "enrollment", "listener")]
     led_to = {file: file for file in files if file in public or not file.endswith(".h")}
     led_to[f"{prefix}_{KNOWN_ANSWER_TEST}"] = KNOWN_ANSWER_TEST
+    sketches = ["KnownAnswers", *["Listen"] * (f"{prefix}_listener.h" in files)]
     return {
         **texts,
         **{f"src/{name}": text("forward.c", target=file) for name, file in led_to.items()},
         f"src/{prefix}_arduino.h": text("arduino.h"),
         "library.properties": text("library.properties", public=[h for h in public if h in files]),
-        "examples/KnownAnswers/KnownAnswers.ino": text("KnownAnswers.ino"),
+        **{f"examples/{name}/{name}.ino": text(f"{name}.ino") for name in sketches},
     }

@@ -112,3 +112,11 @@ export function bundleButton(searchId, pick, label, kind) {
   const name = `${label}: ${pick}`;
   return !report && action(label, work, { kind, key: name, name });
 }
+
+/** In a tab of its own, so that the microphone's page stays open beside the search. */
+export function tryLink(searchId, pick) {
+  const name = `Try it: ${pick}`;
+  const href = `searches/${searchId}/web?pick=${pick}`;
+  const attributes = { href, target: "_blank", rel: "noopener", "data-key": name, "aria-label": name };
+  return !report && h("a.button", attributes, "Try it");
+}

@@ -38,7 +38,12 @@ function header(row, { id, dataset }) {
       ),
       h("p.note", stage, " · ", h("code", row.description)),
     ),
-    row.state === "measured" && ui.bundleButton(id, row.id, "Download bundle", ".primary"),
+    row.state === "measured" &&
+      h(
+        "div.actions",
+        ui.tryLink(id, row.id),
+        ui.bundleButton(id, row.id, "Download bundle", ".primary"),
+      ),
   );
 }
 

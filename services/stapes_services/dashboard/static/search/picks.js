@@ -2,7 +2,7 @@
 
 import { h } from "stapes/dom.js";
 import { figure, figureList, percent, sentence } from "stapes/figures.js";
-import { bundleButton, candidateLink } from "stapes/widgets.js";
+import { bundleButton, candidateLink, tryLink } from "stapes/widgets.js";
 
 const MEANINGS = {
   recommended: "Least energy within a point of the best",
@@ -40,6 +40,10 @@ function pickCard(id, name, pick) {
     h("p.note", pick.test ? intervalInWords(pick.test) : "Go by “Before refit”"),
     pick.test?.episodes && encoderNotes(pick.test.episodes),
     figureList(pick),
-    bundleButton(id, name, "Download bundle", name === "recommended" ? ".primary" : ""),
+    h(
+      "div.actions",
+      bundleButton(id, name, "Download bundle", name === "recommended" ? ".primary" : ""),
+      tryLink(id, name),
+    ),
   );
 }
