@@ -42,7 +42,7 @@ class Microphone(Message):
 class Gate(Message):
     """The network runs only while a sound that stands out is in the middle of the window."""
 
-    margin_db: float = Field(6, ge=0, le=60, description="Above the background's level")
+    margin_db: float = Field(4.5, ge=0, le=60, description="Above the background's level")
     adapt_ms: int = Field(
         2000, ge=200, le=600_000, description="A sound that is steady for this long is background"
     )

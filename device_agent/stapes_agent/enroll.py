@@ -6,7 +6,8 @@ from contextlib import contextmanager
 import numpy as np
 
 from stapes_agent.boards import Board, Flashed
-from stapes_agent.link import Link
+from stapes_agent.faults import CrashError
+from stapes_agent.link import Link, fields
 from stapes_agent.measure import check_inference, linked
 from stapes_core.chip import NRF52840
 from stapes_core.errors import FailureKind, JobError
@@ -36,9 +37,9 @@ class BoardClasses:
 
     def match(self) -> Nearest:
         """Of the clip that was classified last."""
-        reply = protocol.MATCH_REPLY.unpack(self.link.request(Kind.MATCH))
+        reply = fields(protocol.MATCH_REPLY, self.link.request(Kind.MATCH))
         status, cycles, number, score, accepted = reply
-        Status(status).check()
+        _check(status)
         self.match_cycles += cycles
         return Nearest(number, score, bool(accepted))
 
@@ -59,10 +60,16 @@ class BoardClasses:
             + bank_bytes // nor_flash.WORD_BYTES * nor_flash.WORD_WRITE_S
         )
         reply = self.link.request(kind, expected_s=2 * longest_s)
-        status, compute_cycles, flash_cycles = protocol.CHANGE_REPLY.unpack(reply)
-        Status(status).check()
+        status, compute_cycles, flash_cycles = fields(protocol.CHANGE_REPLY, reply)
+        _check(status)
         self.compute_cycles += compute_cycles
         self.flash_cycles += flash_cycles
+
+
+def _check(status: int) -> None:
+    if status not in list(Status):
+        raise CrashError(f"the firmware sent the unknown status {status}")
+    Status(status).check()
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """The host's side of the serial protocol: one request at a time, repeated until it is answered."""
 
 import math
+import struct
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import serial
@@ -14,6 +16,7 @@ from stapes_firmware.image import protocol
 from stapes_firmware.image.protocol import Frame, Kind
 
 _ATTEMPTS = 5
+_MOST_LABELS = 0xFFFF
 _BFAR_VALID = 1 << 15
 _CFSR_CAUSES = {
     1 << 12: "a stack overflow",
@@ -58,8 +61,10 @@ class Link:
         self._frame_bytes = frame_bytes
         self.payload_bytes = (frame_bytes - protocol.FRAME_OVERHEAD_BYTES) & ~1
         self._sequence = 0
-        *identity, crystal = protocol.HELLO_REPLY.unpack(self.request(Kind.HELLO))
+        *identity, crystal = fields(protocol.HELLO_REPLY, self.request(Kind.HELLO))
         image_id, device_id, clip_samples, label_count = identity
+        if label_count > _MOST_LABELS:
+            raise CrashError(f"the firmware claims {label_count:,} labels")
         self.hello = Hello(image_id, device_id, clip_samples, label_count, bool(crystal))
 
     def classify(self, clip: NDArray[np.int16]) -> Inference:
@@ -76,7 +81,7 @@ class Link:
     def run_window(self, address: int, repeats: int, skip_model: bool, expected_s: float) -> int:
         """Repeats a stored clip with the marker high, and gives the cycles that this took."""
         request = protocol.WINDOW_REQUEST.pack(address, repeats, skip_model)
-        return int(*protocol.WINDOW_REPLY.unpack(self.request(Kind.WINDOW, request, expected_s)))
+        return int(*fields(protocol.WINDOW_REPLY, self.request(Kind.WINDOW, request, expected_s)))
 
     def _inference(self, cost: bytes) -> Inference:
         labels, step = self.hello.label_count, self.payload_bytes
@@ -86,7 +91,9 @@ class Link:
             )
             for first in range(0, labels, step)
         )
-        return Inference(np.frombuffer(logits, np.int8), *protocol.COST_REPLY.unpack(cost))
+        if len(logits) != labels:
+            raise CrashError(f"the firmware sent {len(logits)} logits for {labels} labels")
+        return Inference(np.frombuffer(logits, np.int8), *fields(protocol.COST_REPLY, cost))
 
     def request(self, kind: Kind, payload: bytes = b"", expected_s: float = 0) -> bytes:
         """The reply's payload. `expected_s` is for work that takes longer than a clip."""
@@ -102,7 +109,7 @@ class Link:
             if reply is None:
                 continue
             if reply.kind == Kind.FAULT:
-                raise CrashError(_describe_fault(*protocol.FAULT_REPORT.unpack(reply.payload)))
+                raise CrashError(_describe_fault(*fields(protocol.FAULT_REPORT, reply.payload)))
             if reply.kind == Kind.REFUSED:
                 raise CrashError(f"the firmware refused the {kind.name} request")
             return reply.payload
@@ -129,6 +136,12 @@ class Link:
                 return None
             received += data
             allowed_bytes -= len(data)
+
+
+def fields(layout: struct.Struct, payload: bytes) -> tuple[Any, ...]:
+    if len(payload) != layout.size:
+        raise CrashError(f"the firmware sent {len(payload)} bytes where {layout.size} belong")
+    return layout.unpack(payload)
 
 
 def _describe_fault(pc: int, cfsr: int, bfar: int) -> str:

@@ -11,8 +11,8 @@ from stapes_firmware.graph import Graph
 from stapes_firmware.tflm.cost import estimate_interpreter
 
 # Fitted to the emulator.
-_MICROPHONE_CYCLES_PER_S = 80_000
-_DECIMATOR_CYCLES_PER_S = 2_450_000
+_MICROPHONE_CYCLES_PER_S = 90_000
+_DECIMATOR_CYCLES_PER_S = 3_120_000
 _GATE_CYCLES_PER_FRAME, _GATE_CYCLES_PER_BAND = 400, 8
 _COPY_CYCLES_PER_VALUE = 1
 _SOFTMAX_CYCLES_PER_LABEL = 80

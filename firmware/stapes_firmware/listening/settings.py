@@ -11,7 +11,7 @@ from stapes_datasets.text import name_key, some_of
 from stapes_firmware.graph import Graph
 from stapes_firmware.listening.cost import window_cycles
 
-DEFAULT_THRESHOLD = 0.7
+DEFAULT_THRESHOLD = 0.5  # likelier than all else together
 _BACKGROUND_NAMES = frozenset(
     ("unknown", "silence", "background", "background noise", "noise", "other", "negative")
 )
