@@ -10,6 +10,7 @@ import pytest
 from pyocd.coresight.cortex_m import CortexM
 from pyocd.coresight.dwt import DWT
 
+from stapes_agent.emulator import pdm
 from stapes_agent.hardware.flasher import PART_ADDRESS
 from stapes_core.errors import StapesError
 from stapes_firmware.image.intel_hex import read_hex, write_hex
@@ -123,6 +124,18 @@ def test_the_microphones_interrupt_and_the_reset_are_as_their_makers_say(svd):
     assert f"#define PDM_INTERRUPT {number}\n" in runtime_source("runtime.h")
     reset = CortexM.NVIC_AIRCR_VECTKEY | CortexM.NVIC_AIRCR_SYSRESETREQ
     assert f"#define AIRCR_RESET 0x{reset:08X}\n" in runtime_source("listener.c")
+
+
+def test_the_emulated_pdm_has_the_svds_clocks_and_reset_values(svd):
+    registers = svd.find(".//peripheral[name='PDM']/registers")
+    clocks = registers.iterfind("register[name='PDMCLKCTRL']//enumeratedValue")
+    assert {
+        int(each.findtext("value"), 0): int(re.search(r"/ (\d+)", each.findtext("description"))[1])
+        for each in clocks
+    } == pdm.CLOCK_DIVISORS
+    for name, value in pdm.RESET_VALUES.items():
+        register = registers.find(f".//register[name='{name.rpartition('_')[2]}']")
+        assert int(register.findtext("resetValue"), 0) == value
 
 
 def test_the_firmware_names_no_address_outside_its_register_map():
