@@ -19,7 +19,7 @@ BYTES_PER_KB = 1000
 # However few the clips, a network needs this many steps to settle.
 LEAST_STEPS_PER_EPOCH = 20
 # By default steps grow with the root of the clips: more clips need fewer passes over each.
-STEPS_PER_ROOT_CLIP = {"classify": (7, 200), "fewshot": (12, 80)}  # a candidate's, a finalist's
+STEPS_PER_ROOT_CLIP = {"classify": (7, 200), "fewshot": (20, 60)}  # a candidate's, a finalist's
 PAPER_EPOCHS, PAPER_FINAL_EPOCHS = 10, 75
 
 # Among many candidates, a small validation part picks only the luckiest.

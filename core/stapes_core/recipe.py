@@ -1,6 +1,7 @@
 """How long and how hard a candidate is trained."""
 
 from math import ceil
+from operator import not_
 from typing import Any, Self
 
 from pydantic import Field
@@ -37,6 +38,7 @@ class Recipe(Message):
     augmentation: Augmentation = Augmentation()
     most_clips: int | None = Field(None, gt=0, description="A larger training part is sampled")
     rerecord: bool = Field(False, description="Also train on clips as if recorded elsewhere")
+    once: bool = Field(False, exclude_if=not_, description="Rerecord no clip more than once")
 
     def step_count(self, clips: int) -> int:
         return self.steps
@@ -45,7 +47,8 @@ class Recipe(Message):
         return self.model_copy(update={"steps": max(int(self.steps * share), 1)})
 
     def rerecordings(self, clips: int) -> int:
-        return min(ceil(RERECORDED_CLIPS / clips), MOST_RERECORDINGS) if self.rerecord else 0
+        most = 1 if self.once else MOST_RERECORDINGS
+        return min(ceil(RERECORDED_CLIPS / clips), most) if self.rerecord else 0
 
     def rerecorded_clips(self, clips: int) -> int:
         return self.rerecordings(clips) * min(clips, MOST_RERECORDED_CLIPS)
@@ -85,8 +88,11 @@ FINAL_TRAINING: dict[str, Any] = {
     ),
 }
 # These were chosen on inner folds of the classes and speakers of one set of spoken words.
-ENCODER_TRAINING: dict[str, Any] = SEARCH_TRAINING | {"learning_rate": 0.02, "weight_decay": 0.02}
+ENCODER_TRAINING: dict[str, Any] = SEARCH_TRAINING | {"learning_rate": 0.012, "weight_decay": 0.02}
 TRAININGS = {  # a candidate's, and a finalist's
     "classify": (SEARCH_TRAINING, FINAL_TRAINING),
-    "fewshot": (ENCODER_TRAINING, ENCODER_TRAINING | {"rerecord": True, "most_clips": None}),
+    "fewshot": (
+        ENCODER_TRAINING,
+        ENCODER_TRAINING | {"rerecord": True, "once": True, "most_clips": None},
+    ),
 }

@@ -107,9 +107,9 @@ class Worker:
     def _train_encoder(self, job: TrainJob, encoding: Encoding) -> Trained:
         spec, recipe = job.genome.front_end, job.recipe
         assert isinstance(recipe, Recipe)
-        sources = self._examples(job, recipe, spec.model_copy(update={"normalization": "none"}))
+        takes = self._examples(job, recipe, spec.model_copy(update={"normalization": "none"}))
         layers, rng = unfold(job.genome, job.label_count), np.random.default_rng(job.seed)
-        model = train_encoder(layers, recipe, spec, sources, rng)
+        model = train_encoder(layers, recipe, spec, takes, rng)
         tflite = write_tflite(model.quantize())
         validation = self.cache.examples(job.validation, spec)
         exam = self._exam(job.validation, encoding, VALIDATION_EPISODES)
@@ -190,7 +190,7 @@ class Worker:
         recipe = job.recipe
         if isinstance(recipe, PaperRecipe):
             return self._fit_as_published(job, recipe, without)
-        examples = self._examples(job, recipe, job.genome.front_end)
+        examples = Examples.join(self._examples(job, recipe, job.genome.front_end))
         rng = np.random.default_rng(job.seed)
         if without is not None:
             examples = examples[examples.groups != without]
@@ -199,11 +199,10 @@ class Worker:
         layers = unfold(job.genome, job.label_count)
         return train(layers, recipe, examples.features, examples.labels, rng)
 
-    def _examples(self, job: TrainJob | FoldJob, recipe: Recipe, spec: FrontEnd) -> Examples:
+    def _examples(self, job: TrainJob | FoldJob, recipe: Recipe, spec: FrontEnd) -> list[Examples]:
+        """Of each part, as recorded and as rerecorded."""
         takes = _takes(recipe, sum(part.clips for part in job.parts), job.noise)
-        return Examples.join(
-            self.cache.examples(part, spec, take) for part in job.parts for take in takes
-        )
+        return [self.cache.examples(part, spec, take) for part in job.parts for take in takes]
 
     def _fit_as_published(
         self, job: TrainJob | FoldJob, recipe: PaperRecipe, without: str | None

@@ -49,7 +49,10 @@ def spliced(
     labels = np.repeat(np.arange(classes, dtype=np.int32), CLIPS_PER_CLASS)
     rows = _recordings(sources, members, origins[labels], rng)
     starts, ends = paths[rows, steps[:, labels]]
-    levels = _joined(_equally_loud(sources.features), rows, starts, ends, backwards[labels], rng)
+    centres = paths[rows[:, :1], spans[origins[labels, :1]] // 2]  # where the first one's lay
+    levels = _joined(
+        _equally_loud(sources.features), rows, starts, ends, backwards[labels], centres
+    )
     return normalize(spec, levels), labels
 
 
@@ -127,15 +130,16 @@ def _joined(
     starts: Rows,
     ends: Rows,
     backwards: NDArray[np.bool_],
-    rng: np.random.Generator,
+    centres: Rows,
 ) -> Levels:
-    """All but `levels` are [clips, pieces]. The outer pieces run on to the window's edges."""
+    """Each clip has a centre, and a row, start and end for each piece.
+
+    The outer pieces run on to the window's edges.
+    """
     frames, lengths = levels.shape[1], np.maximum(ends - starts, 1)
     so_far = lengths.cumsum(1)
-    centres = rng.normal(0.5, 0.04, (len(rows), 1)) * frames
-    time = np.arange(frames) - (centres - so_far[:, -1:] / 2).astype(np.intp)
+    time = np.arange(frames) - (centres - so_far[:, -1:] // 2)
     at = np.arange(len(rows))[:, None], (time[:, :, None] >= so_far[:, None, :-1]).sum(2)
     into = time - (so_far - lengths)[at]
-    frame = np.abs(np.where(backwards[at], ends[at] - into, starts[at] + into))
-    mirrored = np.minimum(frame, 2 * (frames - 1) - frame).clip(0)
-    return np.asarray(levels[rows[at], mirrored])
+    frame = np.where(backwards[at], ends[at] - into, starts[at] + into)
+    return np.asarray(levels[rows[at], frame.clip(0, frames - 1)])

@@ -19,11 +19,12 @@ from stapes_workers.network import Array, BatchNorm, Network
 from stapes_workers.objective import Objective
 from stapes_workers.training import FloatModel, train
 
-COSINE_SCALE = 16
+COSINE_SCALE = 28
 STEPS_PER_MADE_UP_CLASS = 2
 MOST_MADE_UP_CLASSES = 2000
-MOST_PROJECTED_CLIPS = 3000
-RIDGE = 0.3  # as a share of the mean variance within a class
+PROJECTED_CLASSES, PROJECTED_CLIPS_PER_CLASS = 250, 12
+CENTRING_CLIPS = 1000
+RIDGE = 0.1  # as a share of the mean variance within a class
 
 # Sums split among threads round differently, and a search must not depend on the cores.
 _THREADS = ThreadpoolController()
@@ -43,27 +44,32 @@ def train_encoder(
     layers: Sequence[Layer],
     recipe: Recipe,
     spec: FrontEnd,
-    sources: Examples,
+    takes: Sequence[Examples],
     rng: np.random.Generator,
 ) -> FloatModel:
-    """`sources` are log-mel levels, not yet normalised."""
+    """`takes` are log-mel levels, not yet normalised: the clips, and any rerecordings of them."""
+    sources = Examples.join(  # each take's speakers stand apart, so that no splice mixes takes
+        replace(take, groups=f"{number} " + take.groups) for number, take in enumerate(takes)
+    )
     real = normalize(spec, sources.features)
     names, labels = np.unique(sources.labels, return_inverse=True)
     made_up = min(recipe.steps // STEPS_PER_MADE_UP_CLASS + 1, MOST_MADE_UP_CLASSES)
     size, classes = layers[-1].shape[2], len(names) + made_up
     head = Layer("dense", (1, 1, classes), (len(layers) - 1,), weight_shape=(size, classes))
     with _THREADS.limit(limits=1):
-        features, more_labels = spliced(spec, sources, made_up, rng)
-        features = np.concatenate([real, features])
-        every_label = np.concatenate([labels, more_labels + len(names)]).astype(np.int32)
+        made, made_labels = spliced(spec, sources, made_up, rng)
+        features = np.concatenate([real, made])
+        every_label = np.concatenate([labels, made_labels + len(names)]).astype(np.int32)
         model = train([*layers, head], recipe, features, every_label, rng, CosineObjective)
 
         body = _first_layers(model, len(layers) - 1)
-        some = rng.permutation(len(real))[:MOST_PROJECTED_CLIPS]
-        pooled = body.logits(real[some]).astype(np.float64)
-        kernel = projection(pooled, labels[some], size)
-        offset = -pooled.mean(0) @ kernel
-        reach = float(np.abs(pooled @ kernel + offset).max())
+        by_class = np.arange(len(made)).reshape(made_up, -1)
+        some = by_class[:PROJECTED_CLASSES, :PROJECTED_CLIPS_PER_CLASS].ravel()
+        pooled = body.logits(made[some]).astype(np.float64)
+        kernel = projection(pooled, made_labels[some], size)
+        usual = body.logits(real[rng.permutation(len(real))[:CENTRING_CLIPS]]) @ kernel
+        offset = -usual.mean(0)
+        reach = float(np.abs(usual + offset).max())
     return replace(
         body,
         network=Network(layers),
@@ -73,7 +79,7 @@ def train_encoder(
 
 
 def projection(
-    pooled: NDArray[np.float64], labels: NDArray[np.intp], size: int
+    pooled: NDArray[np.float64], labels: NDArray[np.int32], size: int
 ) -> NDArray[np.float64]:
     """[pooled values, size]: evens out how one class's clips differ, then keeps what varies most.
 

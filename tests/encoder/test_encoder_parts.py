@@ -1,0 +1,110 @@
+from random import Random
+
+import numpy as np
+import pytest
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from stapes_core.encoder import Encoding, Exam
+from stapes_core.encoder_space import EncoderSpace
+from stapes_core.front_end import FrontEnd
+from stapes_core.layers import unfold
+from stapes_core.space_config import SpaceConfig
+from stapes_workers.encoder import scoring, splicing, training
+from stapes_workers.features import Examples
+
+SPEC = FrontEnd(
+    sample_rate_hz=8000,
+    clip_samples=8000,
+    fft_size=256,
+    hop_samples=200,
+    mel_bands=16,
+    normalization="none",
+)
+ENCODING = Encoding(ways=6, shots=5, unknown_accepted=0.05)
+
+
+def grid(classes, speakers, takes):
+    labels, groups, _ = np.indices((classes, speakers, takes)).reshape(3, -1)
+    return labels.astype(np.int32), groups.astype(str).astype(object)
+
+
+def sound(bands, start, lengths):
+    """One loud band after another."""
+    levels, loud = np.full((SPEC.frames, SPEC.mel_bands), -40, np.int8), np.repeat(bands, lengths)
+    levels[start : start + len(loud)] = 0
+    levels[start + np.arange(len(loud)), loud] = 60
+    return levels
+
+
+def test_clips_of_any_timing_are_at_the_same_sound_at_each_step():
+    rng = np.random.default_rng(0)
+    clips = [sound([2, 12, 7], rng.integers(4, 12), rng.integers(4, 9, 3)) for _ in range(30)]
+    heard = np.take_along_axis(np.argmax(clips, 2), splicing.aligned(np.array(clips)), 1)
+    assert list(dict.fromkeys(heard[0].tolist())) == [0, 2, 12, 7]
+    assert (heard == np.median(heard, 0)).mean() > 0.95
+
+
+def test_a_made_up_class_has_the_same_pieces_in_every_clip_and_one_speaker_in_each():
+    rng, (labels, groups) = np.random.default_rng(0), grid(5, 3, 2)
+    clips = np.array([sound([1 + label], rng.integers(4, 12), 21) for label in labels])
+    clips[..., -1] = groups.astype(int)[:, None] - 50  # the speaker's mark
+    levels, made_up = splicing.spliced(SPEC, Examples(clips, labels, groups), 40, rng)
+    assert (levels[..., -1] == levels[:, :1, -1]).all()
+    assert len(np.unique(levels[made_up == 0][..., -1])) == 3
+    pieces = (levels.max(1) == 60).reshape(40, splicing.CLIPS_PER_CLASS, -1)
+    assert (pieces == pieces[:, :1]).all(2).mean() > 0.95
+    assert len(np.unique(pieces[:, 0], axis=0)) > 15
+
+
+@pytest.mark.parametrize("value", [-128, 127])
+def test_flat_clips_and_classes_with_no_speaker_in_common_can_be_spliced(value):
+    clips = np.full((3, SPEC.frames, SPEC.mel_bands), value, np.int8)
+    sources = Examples(clips, np.array([4, 9, 9]), np.array(["a", "b", "c"], object))
+    assert (splicing.spliced(SPEC, sources, 3, np.random.default_rng(0))[0] == value).all()
+
+
+def test_with_no_ridge_the_projection_is_linear_discriminant_analysis(monkeypatch):
+    monkeypatch.setattr(training, "RIDGE", 0)
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(4), 50)
+    pooled = (rng.normal(size=(4, 6))[labels] + rng.normal(size=(200, 6))) @ rng.normal(size=(6, 6))
+    ours = training.projection(pooled, labels, 8)
+    theirs = LinearDiscriminantAnalysis(solver="eigen").fit(pooled, labels).scalings_
+    np.testing.assert_allclose(np.abs(ours[:, :3]), np.abs(theirs[:, :3]), rtol=1e-4)
+    assert ours.shape == (6, 8) and not ours[:, 6:].any()
+
+
+@pytest.mark.parametrize("share", [0.001, 0.05, 0.29, 0.999])
+def test_the_threshold_is_the_least_that_keeps_to_the_share_even_among_ties(share):
+    scores = np.random.default_rng(0).integers(-50, 50, (20, 30), np.int32)
+    threshold = scoring.least_threshold(scores, share)
+    assert (scores >= threshold).mean() <= share < (scores >= threshold - 1).mean()
+
+
+def test_a_threshold_from_few_classes_holds_for_ten():
+    def open_set(classes, shipped=None):
+        rng, (labels, groups) = np.random.default_rng(classes), grid(classes, 40, 5)
+        values = rng.integers(-100, 101, (len(labels), 32)).astype(np.int8)
+        exam = Exam.draw(labels, groups, ENCODING, 200)
+        return scoring.report(scoring.Embeddings(values, 0), exam, 0.1, shipped).open_set
+
+    validation = open_set(4)
+    test = open_set(12, validation.as_shipped.threshold)
+    assert (validation.ways, test.ways, test.shots) == (3, 10, 10)
+    assert validation.as_shipped.unknown_accepted < 0.035
+    assert test.as_shipped.unknown_accepted == pytest.approx(0.1, abs=0.025)
+
+
+def test_a_verdict_never_comes_from_the_speakers_own_clips():
+    labels, groups = np.array([3, 5, 3, 5], np.int32), np.array(["a", "a", "b", "b"], object)
+    swapped = scoring.Embeddings(np.array([[9, 1], [1, 9], [1, 9], [9, 1]], np.int8), 0)
+    assert scoring.verdicts(swapped, labels, groups).tolist() == [5, 3, 5, 3]
+
+
+def test_the_space_has_wide_designs_but_keeps_a_users_own_values():
+    space, rng = EncoderSpace(1000, 16_000, 32, SpaceConfig()), Random(0)
+    for genome in (space.design(rng) for _ in range(30)):
+        pooled, size = unfold(genome, space.label_count)[-1].weight_shape
+        assert genome in space and pooled >= 80 and size == 32
+    own = SpaceConfig(temporal={"channels": [8, 16], "most_blocks": 1}, head={"summary": ["max"]})
+    genome = EncoderSpace(1000, 16_000, 32, own).design(rng)
+    assert ([block.channels for block in genome.temporal], genome.head.summary) == ([16], "max")
