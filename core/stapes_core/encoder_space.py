@@ -9,7 +9,7 @@ from stapes_core.space_config import SpaceConfig
 
 MOST_POOLED_VALUES = 1024  # fitting the embedding to them takes the cube of it
 
-_OWN_VALUES = {
+_OWN_VALUES: dict[str, Genes] = {
     "temporal": {"channels": (*DEFAULT_SPACE.temporal.channels, 160, 192, 256)},
     "head": {"summary": ("average", "max"), "hidden_units": (0,)},
 }

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from stapes_core.dataset import Learning, Protocol
     from stapes_datasets.analysis.results import Analysis
     from stapes_datasets.inspection import Inspection, Task
     from stapes_datasets.segmenting.cut import Segmentation
@@ -21,11 +22,13 @@ def inspect(
     split_seed: int = 0,
     window_ms: int | None = None,
     label: Task | None = None,
+    task: Learning = "classify",
+    protocol: Protocol = "strict",
 ) -> Inspection:
     """What a search would make of `data`: labels, speakers, window, split and skipped files."""
     from stapes_datasets import prepare
 
-    return prepare.inspect(Path(data), pattern, split_seed, window_ms, label)
+    return prepare.inspect(Path(data), pattern, split_seed, window_ms, label, task, protocol)
 
 
 def synth(

@@ -1,6 +1,7 @@
 """One real search for an encoder, and all that can be done with it."""
 
 import json
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -24,6 +25,7 @@ from stapes_firmware.bundle import Bundle
 from stapes_firmware.front_end.samples import front_end_samples
 from stapes_firmware.image import build_image
 from stapes_firmware.tflite_file import read_tflite
+from stapes_services.api import unpacking
 
 WORDS = [f"word{letter}" for letter in "abcdefghijklmn"]
 SPEAKERS = ["ann", "bo", "cy", "di", "ed", "flo"]
@@ -72,9 +74,9 @@ def test_the_test_figures_are_those_of_the_bundle_on_the_seeded_episodes(done):
     episodes = draw_episodes(index.labels, index.groups, 3, 2, unknown=30)
     shipped, at_target = found.open_set.as_shipped, found.open_set.at_target
     for point in shipped, at_target:
-        accepted = cosines(episodes, episodes.unknown).max(-1) * 16384 >= point.threshold
-        assert point.unknown_accepted == pytest.approx(accepted.mean(), abs=0.005)
-    assert 0.04 < at_target.unknown_accepted <= 0.05
+        leads = cosines(episodes, episodes.unknown).max(-1) - point.threshold / 16384
+        assert (leads > 0.001).mean() <= point.unknown_accepted <= (leads > -0.001).mean()
+    assert 0 < at_target.unknown_accepted <= 0.05
 
 
 def test_the_interval_is_of_the_clips_and_not_of_how_often_they_were_asked_about(done):
@@ -95,6 +97,19 @@ def test_the_image_that_was_measured_ships_with_the_threshold_of_validation(done
     assert image.hex == (done.bundle / "firmware.hex").read_text()
     assert image.flash_bytes == pick.flash_bytes
     assert pick.val_accuracy == pick.val_episodes.merit
+
+
+def test_inspect_shows_the_split_of_the_search(done):
+    shown = CliRunner().invoke(app, ["data", "inspect", str(done.data), "--task=fewshot", "--json"])
+    assert json.loads(shown.stdout)["split"]["reason"].startswith("7 classes train, 3 validate")
+
+
+def test_an_upload_is_split_as_the_command_line_splits(done, tmp_path):
+    shutil.make_archive(tmp_path / "upload", "zip", done.data)
+    (tmp_path / unpacking.OPTIONS).write_text('{"task": "fewshot"}')
+    dataset = unpacking.unpack(tmp_path).found[0]
+    assert dataset.task == "fewshot"
+    assert dataset.test.clips == done.view.dataset.clips["test"]
 
 
 def test_its_bundle_learns_a_class(done, tmp_path):

@@ -74,7 +74,7 @@ def _flaw_in_training(
 def _flaw_in_score(job: ScoreJob | FoldJob, scored: Scored, label_count: int) -> str | None:
     if isinstance(job, ScoreJob) and (flaw := encoders.flaw_in_test(job, scored)):
         return flaw
-    queries = scored.episodes and scored.episodes.query_count
+    queries = scored.episodes.query_count if scored.episodes else None
     takes = scored.tallies, *scored.at_gains_db.values()
     return next(filter(None, (_flaw_in_tallies(job, t, label_count, queries) for t in takes)), None)
 

@@ -22,6 +22,14 @@ Label = Annotated[
     Literal["language", "number"] | None,
     typer.Option(help="The task, for a set such as SpokeN-100. Default: the word that is said."),
 ]
+SearchTask = Annotated[
+    Literal["classify", "fewshot"] | None,
+    typer.Option(help="Default: classify. fewshot: an encoder, for classes that it never heard."),
+]
+SplitProtocol = Annotated[
+    Literal["strict", "paper"] | None,
+    typer.Option(help="For fewshot. Default: strict. The paper's lets speakers recur."),
+]
 
 group = typer.Typer(help="Work with sets of recordings.", no_args_is_help=True)
 app.add_typer(group, name="data")
@@ -35,10 +43,18 @@ def inspect(
     split_seed: SplitSeed = None,
     window_ms: WindowMs = None,
     label: Label = None,
+    task: SearchTask = None,
+    protocol: SplitProtocol = None,
 ) -> None:
     """Show the labels, speakers, window, split and skipped files that a search would find."""
     found = stapes.inspect(
-        data, pattern=pattern, split_seed=split_seed or 0, window_ms=window_ms, label=label
+        data,
+        pattern=pattern,
+        split_seed=split_seed or 0,
+        window_ms=window_ms,
+        label=label,
+        task=task or "classify",
+        protocol=protocol or "strict",
     )
     common.print(found, lambda: render_data.inspection(found, in_full=True))
 

@@ -10,7 +10,7 @@ from rich.console import Group
 import stapes
 from stapes.cli import render_crossval, render_data, render_search
 from stapes.cli.app import Common, command, stderr
-from stapes.cli.data import Data, Label, Pattern, SplitSeed, WindowMs
+from stapes.cli.data import Data, Label, Pattern, SearchTask, SplitProtocol, SplitSeed, WindowMs
 from stapes.cli.progress import Progress
 from stapes.connection import connect, holds_nothing
 
@@ -58,10 +58,7 @@ def demo(
 def search(
     common: Common,
     data: Data,
-    task: Annotated[
-        str | None,
-        typer.Option(help="classify (the default), or fewshot: an encoder for new classes."),
-    ] = None,
+    task: SearchTask = None,
     population: Annotated[int | None, typer.Option(help="Default: 100.")] = None,
     generations: Annotated[int | None, typer.Option(help="Default: 15.")] = None,
     seed: Annotated[int | None, typer.Option(help="Seeds the search. Default: 0.")] = None,
@@ -87,9 +84,7 @@ def search(
     ] = None,
     ways: Annotated[int | None, typer.Option(help="fewshot: of an episode. Default: 6.")] = None,
     shots: Annotated[int | None, typer.Option(help="fewshot: for each class. Default: 5.")] = None,
-    protocol: Annotated[
-        str | None, typer.Option(help="fewshot: strict (the default), or paper: speakers recur.")
-    ] = None,
+    protocol: SplitProtocol = None,
     split_seed: SplitSeed = None,
     window_ms: WindowMs = None,
     workers: Workers = None,
