@@ -8,7 +8,6 @@ from stapes_firmware.compiler import estimate_network
 from stapes_firmware.front_end import estimate_front_end
 from stapes_firmware.front_end.tables import hop_samples
 from stapes_firmware.graph import Graph
-from stapes_firmware.tflm.cost import estimate_interpreter
 
 # Fitted to the emulator.
 _MICROPHONE_CYCLES_PER_S = 90_000
@@ -22,6 +21,9 @@ _MATCH_CYCLES_PER_CLASS, _MATCH_CYCLES_PER_VALUE = 600, 48
 def window_cycles(spec: FrontEnd, graph: Graph, build: Build, labels: int) -> int:
     """For each window that the gate lets through. `labels` counts an encoder's classes too."""
     if build.engine == "tflm":
+        # Here, so that loading any other bundle doesn't wait for it.
+        from stapes_firmware.tflm.cost import estimate_interpreter
+
         network = estimate_interpreter(graph)
     else:
         network = estimate_network(graph, build.least_ram)
