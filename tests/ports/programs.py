@@ -9,7 +9,9 @@ from stapes_agent.emulator.bare import BareChip
 from stapes_firmware.image.linker import link
 
 PREFIXES = ("wake", "Words2")
-WARNINGS = "-Wall -Wextra -Wpedantic -Wshadow -Wundef -Wdouble-promotion -Wvla -Werror"
+WARNINGS = (
+    "-Wall -Wextra -Wpedantic -Wshadow -Wundef -Wdouble-promotion -Wconversion -Wcast-align -Werror"
+)
 M4 = "-mcpu=cortex-m4 -mthumb -mfpu=fpv4-sp-d16 -mfloat-abi=hard"
 
 

@@ -1,11 +1,17 @@
 """Two bundles in one CMake project, on this machine and on the Cortex-M4."""
 
+import json
 import re
 
 import pytest
 
 import needs
+from bundle.models import SPEC, pitch_graph
 from ports.programs import M4, PREFIXES, WARNINGS, call_on_m4, run
+from stapes_core.build import Build
+from stapes_firmware.bundle import Bundle, place_bundle
+from stapes_firmware.bundle.ports import port_files
+from stapes_firmware.library import library_sources
 
 PROJECT = """
 cmake_minimum_required(VERSION 3.20)
@@ -99,3 +105,22 @@ def test_symbols_are_prefixed_and_there_is_no_heap_or_global_state(for_m4, prefi
     }
     assert {kind for kind, _ in symbols} <= set("TtRrUa")  # code, constants and imports
     assert re.search(rf"_m4\.S\.obj:\n(.+\n)*.* T {prefix}_network_run\n", listed)
+
+
+def test_the_tflm_engines_library_takes_the_users_interpreter(bundles, tmp_path):
+    """Only configured: the interpreter is the user's to supply."""
+    on_tflm = Build(engine="tflm", arena_bytes=4096)
+    manifest = Bundle.load(bundles / "wake").manifest.model_copy(update={"build": on_tflm})
+    library = library_sources(SPEC, pitch_graph(), "wake", on_tflm)
+    texts = port_files(manifest, library) | {f"c/{name}": text for name, text in library.items()}
+    place_bundle(tmp_path / "wake", {name: text.encode() for name, text in texts.items()})
+    (tmp_path / "CMakeLists.txt").write_text("""cmake_minimum_required(VERSION 3.20)
+        project(app C CXX)
+        add_library(mine INTERFACE)
+        target_compile_definitions(mine INTERFACE TF_LITE_STATIC_MEMORY)
+        add_subdirectory(wake)""")
+    options = ["-DWAKE_TFLM_TARGET=mine", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
+    run(needs.program("cmake"), "-S", tmp_path, "-B", tmp_path / "build", *options)
+    commands = json.loads((tmp_path / "build/compile_commands.json").read_text())
+    in_cxx = [each["command"] for each in commands if each["file"].endswith(".cc")]
+    assert ["-DTF_LITE_STATIC_MEMORY" in command for command in in_cxx] == [True, True]

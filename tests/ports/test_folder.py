@@ -83,7 +83,7 @@ def test_the_card_names_origins_and_keeps_names_as_text(bundles):
     candidate = {"test": test, **cost, "origin": {"latency": "measured", "energy": "modelled"}}
     manifest = Bundle.load(bundles / "wake").manifest.model_copy(update={"candidate": candidate})
     sizes = {"clips": Size(flash_bytes=1, ram_bytes=1)}
-    card = model_card(manifest, sizes, build_image(SPEC, pitch_graph()))
+    card = model_card(manifest, sizes, {})
     assert "**90.0%** (95% interval: 80.0% to 95.0%), on 1,200 clips" in card
     assert "| 10.00 ms (640,000 cycles) | measured on a board |" in card
     assert "| 0.099 mJ | modelled" in card

@@ -47,10 +47,12 @@ window.AudioContext = class extends AudioContext {
 """
 
 
-def visit(page, site, name):
+def visit(page, site, name, as_file=False):
     page.add_init_script(f"if (!window.clips) {{ {SPY} }}")
     page.set_viewport_size({"width": 320, "height": 640})
-    page.goto(f"{site.url}/{name}/web/")
+    page.goto(
+        (site.root / name / "web/index.html").as_uri() if as_file else f"{site.url}/{name}/web/"
+    )
     expect(page.locator("#record")).to_be_enabled()
     return Bundle.load(site.root / name)
 
@@ -102,7 +104,7 @@ def test_a_clip_gives_the_hosts_logits_and_nothing_leaves(page, site, microphone
 
 def test_it_listens_and_gives_the_hosts_events(page, site, microphone):
     microphone(np.concatenate([beep(250, seconds=1.4), beep(3000, at_s=0.4, seconds=1.2)]))
-    listener = visit(page, site, "listener").listener()
+    listener = visit(page, site, "listener", as_file=True).listener()
     page.get_by_role("button", name="Listen").click()
     for label in (LABELS[0], "high"):
         expect(page.locator("#events")).to_contain_text(label)
@@ -150,6 +152,8 @@ def test_words_are_taught_and_outlast_a_reload(page, site, microphone, errors):
     expect(page.locator("#words bdi")).to_have_text(list(LABELS[:2]))
     assert [record(page)] == outputs_on_host(page, bundle).tolist()
     assert page.locator("#verdict").text_content() == LABELS[1]
+    page.locator("#listen").click()
+    expect(page.locator("#events")).to_contain_text(LABELS[1])
     assert fits_a_phone(page)
 
     page.evaluate("() => { window.confirm = () => true; }")

@@ -11,7 +11,7 @@ from stapes_core.figures import Origin
 from stapes_core.views import DatasetView, TestReport
 from stapes_firmware.bundle.manifest import Manifest
 from stapes_firmware.bundle.sizes import Size
-from stapes_firmware.image import Image
+from stapes_firmware.image.runtime import Image
 from stapes_firmware.render import render
 
 _MOST_LABELS = 40
@@ -38,7 +38,7 @@ class _Report(BaseModel):
     caveats: list[str] = []
 
 
-def model_card(manifest: Manifest, sizes: Mapping[str, Size], image: Image) -> str:
+def model_card(manifest: Manifest, sizes: Mapping[str, Size], images: Mapping[str, Image]) -> str:
     try:
         report = _Report.model_validate(manifest.model_extra)
     except ValidationError:
@@ -57,7 +57,7 @@ def model_card(manifest: Manifest, sizes: Mapping[str, Size], image: Image) -> s
         more_labels=len(manifest.labels[_MOST_LABELS:]),
         weakest_labels=_weakest(test.labels if test and not test.episodes else {}),
         sizes=sizes,
-        image=image,
+        images=images,
         score_one=SCORE_ONE,
         text=_as_text,
         percent=_percent,

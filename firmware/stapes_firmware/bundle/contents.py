@@ -21,6 +21,7 @@ from stapes_firmware.front_end import log_mel
 from stapes_firmware.front_end.sources import array_definition
 from stapes_firmware.graph import Graph
 from stapes_firmware.image import build_image
+from stapes_firmware.image.runtime import Image
 from stapes_firmware.library import library_sources
 from stapes_firmware.listening.image import build_listener_image
 from stapes_firmware.listening.sources import listener_sources
@@ -46,6 +47,7 @@ def text_files(
     """Path in the bundle → text."""
     spec, build, prefix = manifest.front_end, manifest.build, manifest.prefix
     library = _library(manifest, graph, tflite, prefix)
+    images = _images(manifest, graph, tflite)
     names = {
         "build": build,
         "spec": spec,
@@ -53,6 +55,7 @@ def text_files(
         "output": manifest.output,
         "labels_json": json.dumps(manifest.labels, ensure_ascii=False),
         "web": web,
+        "images": images,
         "listens": f"{prefix}_listener.h" in library,
         "known_clip": array_definition("known_clip", known_clip),
         "known_logits": array_definition("known_logits", np.asarray(known_logits, np.int8)),
@@ -68,26 +71,31 @@ def text_files(
             "threshold": build.enrollment.threshold / SCORE_ONE,
             "enrollment_check": _enrollment_check(manifest, encoder, known_logits),
         }
-    image = build_image(spec, graph, build, tflite, manifest.classes)
     unprefixed = library if prefix == _OWN_PREFIX else _library(manifest, graph, tflite)
     sizes = library_sizes(unprefixed, graph, build, tflite)
     texts = {
         **{path: render(__package__, file, prefix, **names) for path, file in templates.items()},
         **{f"c/{name}": text for name, text in library.items()},
         **port_files(manifest, library),
-        "MODEL_CARD.md": model_card(manifest, sizes, image),
-        "firmware.hex": image.hex,
+        "MODEL_CARD.md": model_card(manifest, sizes, images),
+        **{name: image.hex for name, image in images.items()},
     }
-    if manifest.listening and manifest.labels:
-        with suppress(JobError):  # too large for the chip; the library may still suit another
-            texts[LISTENER_FILE] = build_listener_image(
-                spec, graph, build, tflite, manifest.labels, manifest.classes, manifest.listening
-            ).hex
     if web:  # on the compiled engine, whose logits are those of the interpreter too
         compiled = manifest.model_copy(update={"build": Build(enrollment=build.enrollment)})
         portable = unprefixed if compiled.build == build else _library(compiled, graph, tflite)
         texts[PAGE_FILE] = web_page(manifest, portable)
     return texts
+
+
+def _images(manifest: Manifest, graph: Graph, tflite: bytes) -> dict[str, Image]:
+    model = manifest.front_end, graph, manifest.build, tflite
+    images = {"firmware.hex": build_image(*model, manifest.classes)}
+    if manifest.listening and manifest.labels:
+        with suppress(JobError):  # too large for the chip; the library may still suit another
+            images[LISTENER_FILE] = build_listener_image(
+                *model, manifest.labels, manifest.classes, manifest.listening
+            )
+    return images
 
 
 def _library(manifest: Manifest, graph: Graph, tflite: bytes, prefix: str = _OWN_PREFIX) -> Sources:

@@ -35,14 +35,14 @@ def web_page(manifest: Manifest, library: Sources) -> str:
         script=script,
         style=style,
         policy=(
-            f"default-src 'none'; script-src '{_hash(script)}' 'wasm-unsafe-eval' data:; "
+            f"default-src 'none'; script-src '{_hash(script)}' 'wasm-unsafe-eval' blob: data:; "
             f"style-src '{_hash(style)}'; img-src data:; base-uri 'none'; form-action 'none'; "
             "require-trusted-types-for 'script'"
         ),
         described={
             **_described(manifest),
             "wasm": b64encode(build_wasm(library, is_encoder, listens)).decode(),
-            "worklet": b64encode(_static("worklet.js").encode()).decode(),
+            "worklet": _static("worklet.js"),
         },
     )
 

@@ -11,6 +11,7 @@ import {
   showEvent,
   showLevel,
   showProblem,
+  showTeaching,
   showVerdict,
   showWords,
 } from "./view.js";
@@ -19,7 +20,7 @@ import { Words } from "./words.js";
 const TIME_TO_REACT_MS = 1500;
 
 const described = JSON.parse(byId("described").textContent);
-const inWords = (score) => (described.encoder ? score.toFixed(2) : `${Math.round(100 * score)}%`);
+const inWords = (score) => (described.encoder ? score.toFixed(3) : `${Math.round(100 * score)}%`);
 let model;
 let words;
 let running = null;
@@ -51,11 +52,9 @@ async function reporting(work) {
   }
 }
 
-async function hearing(signal, rateHz, [verdict, detail], onPcm) {
+async function hearing(signal, show, rateHz, prompt, onPcm) {
   let started = false;
-  clearResults();
-  showVerdict("Wait…", "The microphone is starting.");
-  byId("verdict").scrollIntoView({ block: "nearest" });
+  show("Wait…", "The microphone is starting.");
   try {
     await capture({
       rateHz,
@@ -63,25 +62,25 @@ async function hearing(signal, rateHz, [verdict, detail], onPcm) {
       worklet: described.worklet,
       onProcessed: () => showProblem("This browser filters the sound, so the chip may do better or worse."),
       onPcm(pcm) {
-        if (!started) showVerdict(verdict, detail);
+        if (!started) show(...prompt);
         started = true;
         showLevel(pcm);
         return onPcm(pcm);
       },
     });
   } finally {
-    showVerdict("Ready", "The microphone is off.");
+    show("Ready", "The microphone is off.");
   }
 }
 
 /** Null if it was stopped. kapre's front end takes any window as a fixed number of samples. */
-async function recordClip(signal) {
+async function recordClip(signal, show) {
   const { clipSamples, windowMs } = described;
   const rateHz = (1000 * clipSamples) / windowMs;
   const take = new Int16Array(Math.round(((windowMs + TIME_TO_REACT_MS) * rateHz) / 1000));
   const prompt = ["Speak now", `Recording for ${(take.length / rateHz).toFixed(1)} s.`];
   let filled = 0;
-  await hearing(signal, rateHz, prompt, (pcm) => {
+  await hearing(signal, show, rateHz, prompt, (pcm) => {
     take.set(pcm.subarray(0, take.length - filled), filled);
     filled += pcm.length;
     return filled >= take.length;
@@ -95,7 +94,8 @@ function requireWords() {
 
 async function classify(signal) {
   requireWords();
-  const recorded = await recordClip(signal);
+  clearResults();
+  const recorded = await recordClip(signal, showVerdict);
   if (!recorded) return;
   const outputs = model.classify(recorded.clip);
   const match = words?.match(outputs);
@@ -105,18 +105,20 @@ async function classify(signal) {
     ? `The best cosine is ${best}; a word needs ${inWords(described.encoder.threshold)}.`
     : `${best} of the softmax, which is not calibrated.`;
   const name = match ? (match.name ?? "None of these") : scores[0].name;
-  showVerdict(name, detail, recorded.heard ? "" : " It heard only a quiet room.");
+  showVerdict(name, recorded.heard ? detail : `It heard only a quiet room. ${detail}`);
   showClip(scores, outputs, inWords);
 }
 
 async function listen(signal) {
   requireWords();
+  clearResults();
   model.startListening();
   const nameOf = (number) =>
     words ? words.list().find((each) => each.number === number)?.name : described.labels[number];
   const awake = navigator.wakeLock?.request("screen").catch(() => null); // a locked phone stops it
   try {
-    await hearing(signal, described.listenerRateHz, ["Listening", "Say one of its words."], (pcm) => {
+    const prompt = ["Listening", "Say one of its words."];
+    await hearing(signal, showVerdict, described.listenerRateHz, prompt, (pcm) => {
       for (const { number, timeS, score } of model.hear(pcm)) {
         const name = nameOf(number);
         if (name === undefined) continue; // removed a moment ago
@@ -131,12 +133,12 @@ async function listen(signal) {
 
 async function teach(signal) {
   const name = words.settle(byId("name").value);
-  const recorded = await recordClip(signal);
+  const recorded = await recordClip(signal, showTeaching);
   if (!recorded) return;
   if (!recorded.heard) throw new Error("It heard only a quiet room, so it learnt nothing. Try again.");
   changingWords(() => words.add(name, model.classify(recorded.clip)));
   const { examples } = words.list().find((each) => each.name === name);
-  showVerdict(name, `It now has ${examplesInWords(examples)}.`);
+  showTeaching(name, `now has ${examplesInWords(examples)}.`);
 }
 
 function changingWords(change) {

@@ -29,7 +29,7 @@ export async function capture({ rateHz, worklet, signal, onPcm, onProcessed }) {
     // No rate is asked for: some browsers ignore it, and others then refuse the microphone. And
     // only now, since opening the microphone may change the device's rate.
     context = new AudioContext();
-    await context.audioWorklet.addModule(`data:text/javascript;base64,${worklet}`);
+    await loadWorklet(context, worklet);
     const tap = new AudioWorkletNode(context, "tap", { channelCount: 1, channelCountMode: "explicit" });
     const source = context.createMediaStreamSource(stream);
     source.connect(tap).connect(context.destination); // silent, but some browsers run no other node
@@ -58,4 +58,15 @@ export async function capture({ rateHz, worklet, signal, onPcm, onProcessed }) {
     track.stop();
     context?.close();
   }
+}
+
+/** A page that is opened as a file has no origin to share with a blob. */
+async function loadWorklet(context, source) {
+  const type = "text/javascript";
+  const address =
+    location.protocol === "file:"
+      ? `data:${type},${encodeURIComponent(source)}`
+      : URL.createObjectURL(new Blob([source], { type }));
+  await context.audioWorklet.addModule(address);
+  URL.revokeObjectURL(address);
 }

@@ -4,6 +4,8 @@ import { FULL_SCALE } from "./resample.js";
 
 const MOST_SCORES = 5;
 const MOST_EVENTS = 8;
+const LONG_VERDICT = 14; // letters
+const LEVEL_RANGE_DB = 70;
 
 export const byId = (id) => document.getElementById(id);
 
@@ -16,20 +18,25 @@ function element(tag, properties, ...children) {
 const named = (name) => element("bdi", {}, name);
 const aside = (text) => element("span", { className: "note" }, text);
 
-export function showVerdict(verdict, ...detail) {
+export function showVerdict(verdict, detail) {
   byId("verdict").textContent = verdict;
-  byId("detail").replaceChildren(...detail);
+  byId("verdict").classList.toggle("long", verdict.length > LONG_VERDICT);
+  byId("detail").textContent = detail;
+}
+
+/** Beside the form, which on a phone is far below the verdict. */
+export function showTeaching(verdict, detail) {
+  byId("teaching").replaceChildren(element("strong", {}, named(verdict)), " ", aside(detail));
 }
 
 export function showProblem(text) {
   byId("problem").textContent = text ?? "";
   byId("problem").hidden = !text;
-  if (text) byId("problem").scrollIntoView({ block: "nearest" });
 }
 
 export function showLevel(pcm) {
   const peak = pcm.reduce((most, sample) => Math.max(most, Math.abs(sample)), 1);
-  byId("level").value = 20 * Math.log10(peak / FULL_SCALE);
+  byId("level").value = Math.max(0, 1 + (20 * Math.log10(peak / FULL_SCALE)) / LEVEL_RANGE_DB);
 }
 
 export function clearResults() {
@@ -39,7 +46,7 @@ export function clearResults() {
 
 export function showClip(scores, outputs, inWords) {
   const rows = scores.slice(0, MOST_SCORES).map(({ name, score }) => {
-    const bar = element("meter", { value: score, ariaHidden: "true" });
+    const bar = element("progress", { value: Math.max(0, score), ariaHidden: "true" });
     return element("li", {}, named(name), bar, aside(inWords(score)));
   });
   byId("scores").replaceChildren(...rows);
