@@ -121,8 +121,9 @@ def test_its_bundle_learns_a_class(done, tmp_path):
 def test_show_keeps_the_two_thresholds_apart(done):
     shown = CliRunner().invoke(app, ["show", done.view.id, "--home", str(done.home)])
     text, found = " ".join(shown.output.split()), done.pick.test.episodes.open_set
+    assert "The threshold comes from only 3 validation classes" in text
     assert "in 600 4-way 2-shot test episodes" in text
-    for point, where in ((found.as_shipped, "the shipped"), (found.at_target, "a threshold set")):
+    for point, where in ((found.as_shipped, "the shipped"), (found.at_target, "one set on")):
         figures = f"{point.accuracy:.1%} with {point.unknown_accepted:.1%} of unknown clips"
         assert f"{figures} accepted, at {where}" in text
 

@@ -22,7 +22,7 @@ Counts = NDArray[np.int64]
 
 
 def caveats(search: Records) -> list[str]:
-    notes = [*search.dataset.caveats, *encoders.caveats(search.config)]
+    notes = [*search.dataset.caveats, *encoders.caveats(search)]
     if not search.dataset.test:
         notes.append(
             "There are too few speakers for a test set. Each test figure is of the pick's design, "

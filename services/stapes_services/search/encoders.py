@@ -4,10 +4,11 @@ from stapes_core.blobs import BlobStore
 from stapes_core.build import Build
 from stapes_core.config import SearchConfig
 from stapes_core.dataset import ClipIndex, Dataset
-from stapes_core.encoder import Encoding, EpisodeReport, Exam
+from stapes_core.encoder import OPEN_WAYS, Encoding, EpisodeReport, Exam
 from stapes_core.episodes import TEST_EPISODES
 from stapes_core.errors import StapesError
 from stapes_core.jobs import Scored, ScoreJob, Trained
+from stapes_services.search.records import Records
 
 _SPLITS = {"classify": "a classifier", "fewshot": "few-shot learning"}
 
@@ -57,11 +58,19 @@ def flaw_in_test(job: ScoreJob, scored: Scored) -> str | None:
     return flaw
 
 
-def caveats(config: SearchConfig) -> list[str]:
-    if not config.encoding:
+def caveats(search: Records) -> list[str]:
+    if not (config := search.config).encoding:
         return []
-    return [
+    notes = [
         "An encoder's validation figure is the mean of two accuracies on unseen classes: with "
         f"nothing rejected, and with {100 * config.unknown_accepted:g}% of unknown clips accepted. "
-        "Its test figure is the first of those, so it is usually the higher."
+        "Its test figure is the first of those, so the two can't be compared."
     ]
+    if picks := search.row.picks:
+        found = Trained.model_validate(search.candidate(picks["recommended"]).training).episodes
+        if found and found.open_set.ways < OPEN_WAYS:
+            notes.append(
+                f"The threshold comes from only {found.open_set.ways + 1} validation classes. "
+                "Check it on your own with `stapes evaluate`."
+            )
+    return notes

@@ -101,7 +101,7 @@ def _rejection(found: OpenSet) -> Iterator[str]:
     yield f"{found.ways}-way {found.shots}-shot, among unknown classes:"
     for point, where in (
         (found.as_shipped, "the shipped threshold"),
-        (found.at_target, "a threshold set on these test clips"),
+        (found.at_target, "one set on the test"),
     ):
         right, accepted = percent(point.accuracy), percent(point.unknown_accepted)
         yield f"  {right} with {accepted} of unknown clips accepted, at {where}"
