@@ -71,14 +71,14 @@ class Model:
 
 MODELS = [
     Model(WORDS, CNN, "protonet", 30, 50, meta_batch=2),
-    Model(WORDS, CNN, "metaoptnet", 12, 50),
-    Model(WORDS, CNN, "anil", 12, 50),
-    Model(WORDS, CNN, "maml", 3, 100),
+    Model(WORDS, CNN, "metaoptnet", 8, 50),
+    Model(WORDS, CNN, "anil", 8, 50),
+    Model(WORDS, CNN, "maml", 2, 100),
     *(Model(SOUNDS, CNN, method, 4, 25) for method in METHODS),
-    *(Model(WORDS, RESNET, method, 4, 25) for method in ("protonet", "metaoptnet", "anil")),
-    Model(WORDS, RESNET, "maml", 1, 30),
-    *(Model(SOUNDS, RESNET, method, 1, 30) for method in METHODS),
-    Model(WORDS, CNN, "protonet", 12, 50, protocol="paper"),
+    *(Model(WORDS, RESNET, method, 1, 40) for method in ("protonet", "metaoptnet", "anil")),
+    Model(WORDS, RESNET, "maml", 1, 15),
+    *(Model(SOUNDS, RESNET, method, 1, 20) for method in METHODS),
+    Model(WORDS, CNN, "protonet", 8, 50, protocol="paper"),
 ]
 
 
@@ -163,7 +163,7 @@ def main() -> None:
     parser.add_argument("results", type=Path)
     parser.add_argument("--scale", type=int, default=1, help="multiplies every model's epochs")
     parser.add_argument(
-        "--maml-episodes", type=int, nargs=2, default=(200, 20), metavar=("CNN", "RESNET")
+        "--maml-episodes", type=int, nargs=2, default=(100, 10), metavar=("CNN", "RESNET")
     )
     parser.add_argument("--only", default="", help="the models whose names hold this text")
     options = parser.parse_args()
