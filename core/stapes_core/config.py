@@ -83,6 +83,10 @@ class SearchConfig(Message):
     embedding_size: int = Field(64, ge=4, le=256, description="`fewshot`: the encoder's outputs")
     most_classes: int = Field(16, ge=1, le=255, description="`fewshot`: that the chip can hold")
 
+    others_accepted: float = Field(
+        0.01, gt=0, lt=1, description="For keywords: the share that the threshold is set for"
+    )
+
     @model_validator(mode="after")
     def _fitness_weighs_something(self) -> Self:
         if not (self.alpha or self.beta or self.gamma):
@@ -106,6 +110,19 @@ class SearchConfig(Message):
         elif self.refit:
             raise ValueError("a refit would leave an encoder no unseen classes for its threshold")
         return self
+
+    def flaw_for(self, has_keywords: bool) -> str | None:
+        """Why it doesn't suit a set with keywords, or one without."""
+        if not has_keywords:
+            is_set = self.others_accepted != SearchConfig.model_fields["others_accepted"].default
+            return "`others_accepted` is only for `keywords`" if is_set else None
+        if self.task != "classify":
+            return "an encoder learns its words on the chip, so it takes no `keywords`"
+        if self.preset == "paper":
+            return "the paper preset's models can't listen, so it takes no `keywords`"
+        if self.refit:
+            return "a refit would leave no unheard speakers to choose the keywords' threshold on"
+        return None
 
     @property
     def encoding(self) -> Encoding | None:
@@ -144,7 +161,7 @@ class SearchConfig(Message):
         return min((self.max_flash_kb or inf) * BYTES_PER_KB, NRF52840.flash_bytes)
 
     def recipe(
-        self, train_clips: int, final: bool, equal_labels: bool = False
+        self, train_clips: int, final: bool, equal_labels: bool = False, keywords: bool = False
     ) -> Recipe | PaperRecipe:
         epochs = self.final_epochs if final else self.epochs
         if self.preset == "paper":
@@ -155,7 +172,8 @@ class SearchConfig(Message):
         else:
             rate = STEPS_PER_ROOT_CLIP[self.task][final]
             steps = ceil(rate * sqrt(max(train_clips, 2 * BATCH_CLIPS)))
-        return Recipe(steps=steps, equal_labels=equal_labels, **TRAININGS[self.task][final])
+        training = TRAININGS["keywords" if keywords else self.task][final]
+        return Recipe(steps=steps, equal_labels=equal_labels, **training)
 
     def excess(self, footprint: Footprint) -> str | None:
         """Which limit, the user's or the chip's, `footprint` is over."""

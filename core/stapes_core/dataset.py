@@ -4,9 +4,12 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from stapes_core.message import Digest, Message
+from stapes_core.message import Digest, Message, is_none
 
 STORED_RATE_HZ = 16_000
+UNKNOWN, BACKGROUND = "_unknown_", "_background_"
+"""The last two labels of a set of keywords."""
+LEAST_NOISE_WINDOWS = 5
 
 GroupKind = Literal["speaker", "recording", "clip"]
 """What never crosses a split: a speaker, a source recording or, if neither can be told, a clip."""
@@ -34,6 +37,13 @@ class Part(Message):
         return [self.audio, self.index]
 
 
+class Spotting(Message):
+    """Makes it a set of keywords. Each noise is like `Dataset.noise`, which alone is trained on."""
+
+    validation_noise: Digest
+    test_noise: Digest
+
+
 class Dataset(Message):
     """Each part is in files of its own, so a job that is not given the test part can't read it."""
 
@@ -50,6 +60,7 @@ class Dataset(Message):
     noise: Digest | None = Field(None, description="`.npy` of int16 [samples] at 16 kHz")
     unequal_labels: bool = Field(False, description="Train and score so that all count alike")
     caveats: list[str] = Field([], description="Shown beside every accuracy figure")
+    spotting: Spotting | None = Field(None, exclude_if=is_none)
 
     @model_validator(mode="after")
     def _labels_differ(self) -> Self:
@@ -57,7 +68,20 @@ class Dataset(Message):
             raise ValueError("two labels have the same name")
         return self
 
+    @model_validator(mode="after")
+    def _has_what_keywords_need(self) -> Self:
+        if self.spotting:
+            if len(self.labels) < 3 or self.labels[-2:] != [UNKNOWN, BACKGROUND]:
+                raise ValueError(f"the labels must be the keywords, {UNKNOWN} and {BACKGROUND}")
+            if not self.noise or self.task != "classify":
+                raise ValueError("a set of keywords has `noise`, and the task `classify`")
+        return self
+
+    def noises(self) -> list[Digest]:
+        held_out = self.spotting.model_dump().values() if self.spotting else ()
+        return list(filter(None, (self.noise, *held_out)))
+
     def blobs(self) -> list[Digest]:
         parts = [part for part in (self.train, self.validation, self.test) if part]
         digests = [digest for part in parts for digest in part.blobs()]
-        return digests + ([self.noise] if self.noise else [])
+        return digests + self.noises()

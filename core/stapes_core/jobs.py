@@ -15,6 +15,7 @@ from stapes_core.front_end import FrontEnd
 from stapes_core.genome import Genome
 from stapes_core.message import Digest, Message, is_none
 from stapes_core.recipe import PaperRecipe, Recipe
+from stapes_core.spotting import Spotter, StreamReport
 
 Role = Literal["worker", "device"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -49,6 +50,7 @@ class Trained(_Outcome):
         None, description="`.npy` of int16: the label that the int8 model gave each validation clip"
     )
     episodes: EpisodeReport | None = Field(None, exclude_if=is_none, description="An encoder's")
+    streams: StreamReport | None = Field(None, exclude_if=is_none, description="Of validation")
 
     def blobs(self) -> list[Digest]:
         return list(filter(None, (self.model, self.probe.clips, self.verdicts)))
@@ -78,6 +80,7 @@ class Scored(_Outcome):
     episodes: EpisodeReport | None = Field(
         None, exclude_if=is_none, description="An encoder's. The tallies then count its queries"
     )
+    streams: StreamReport | None = Field(None, exclude_if=is_none)
 
 
 class Quantized(Message):
@@ -115,6 +118,7 @@ class _Training(Message):
     train: Part
     validation: Part
     noise: Digest | None = Field(None, description="The data set's background recordings")
+    spotter: Spotter | None = Field(None, exclude_if=is_none)
 
     @property
     def parts(self) -> list[Part]:
@@ -123,7 +127,8 @@ class _Training(Message):
 
     def blobs(self) -> list[Digest]:
         digests = [digest for part in (*self.parts, self.validation) for digest in part.blobs()]
-        return list(dict.fromkeys(filter(None, (*digests, self.noise))))
+        noises = self.noise, self.spotter.noise if self.spotter else None
+        return list(dict.fromkeys(filter(None, (*digests, *noises))))
 
 
 class TrainJob(_Training):
@@ -155,9 +160,10 @@ class ScoreJob(Message):
     part: Part
     encoding: Encoding | None = Field(None, exclude_if=is_none)
     threshold: int | None = Field(None, exclude_if=is_none, description="An encoder's, as shipped")
+    spotter: Spotter | None = Field(None, exclude_if=is_none)
 
     def blobs(self) -> list[Digest]:
-        return [self.model, *self.part.blobs()]
+        return [self.model, *self.part.blobs(), *([self.spotter.noise] if self.spotter else [])]
 
 
 class BaselineJob(Message):

@@ -7,6 +7,9 @@ from pydantic import AfterValidator, Field, model_validator
 
 from stapes_core.message import Message
 
+LINES_VERSION = 1
+"""Of what the listening image prints. Its first line says it."""
+
 _PINS_OF_PORT = (32, 16)
 _TAKEN_PINS = {"P0.06": "the UART's TXD", "P0.08": "the UART's RXD", "P0.18": "the reset"}
 

@@ -89,7 +89,16 @@ FINAL_TRAINING: dict[str, Any] = {
 }
 # These were chosen on inner folds of the classes and speakers of one set of spoken words.
 ENCODER_TRAINING: dict[str, Any] = SEARCH_TRAINING | {"learning_rate": 0.012, "weight_decay": 0.02}
+# Their scenes already move, stretch and rerecord each word.
+KEYWORD_CHANGES = Augmentation(time_shift=0.05, time_stretch=0.15, band_warp=0.04, colour=0.2)
 TRAININGS = {  # a candidate's, and a finalist's
+    "keywords": (
+        SEARCH_TRAINING | {"most_clips": None, "augmentation": KEYWORD_CHANGES},
+        {
+            "weight_decay": 0.1,
+            "augmentation": KEYWORD_CHANGES.model_copy(update={"band_mask": 0.15, "mixing": 0.3}),
+        },
+    ),
     "classify": (SEARCH_TRAINING, FINAL_TRAINING),
     "fewshot": (
         ENCODER_TRAINING,

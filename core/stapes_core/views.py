@@ -14,6 +14,7 @@ from stapes_core.genome import Genome
 from stapes_core.jobs import Failure
 from stapes_core.message import Digest, Message
 from stapes_core.ranking import Fitness, PickName
+from stapes_core.spotting import StreamReport
 
 SearchState = Literal["queued", "running", "done", "failed", "cancelled"]
 Phase = Literal["evolving", "finalists", "testing", "refitting", "finished"]
@@ -45,6 +46,7 @@ class TestReport(Message):
     labels: dict[str, float] = Field(description="The share of each one's clips that it got right")
     at_gains_db: dict[int, float] = Field({}, description="With the clips made softer or louder")
     episodes: EpisodeReport | None = Field(None, description="An encoder's")
+    streams: StreamReport | None = Field(None, description="In a search for keywords")
 
 
 class CandidateView(Message):
@@ -61,6 +63,7 @@ class CandidateView(Message):
     val_accuracy: float | None
     float_val_accuracy: float | None
     val_episodes: EpisodeReport | None = Field(None, description="An encoder's")
+    val_streams: StreamReport | None = Field(None, description="A finalist's, for keywords")
     test_accuracy: float | None
     test: TestReport | None
     fitness: float | None

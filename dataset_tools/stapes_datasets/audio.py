@@ -163,6 +163,19 @@ def read_blocks(file: IO[bytes]) -> Iterator[tuple[Samples, int]]:
         raise UnreadableError("not audio in a known format, or damaged") from error
 
 
+def read_chunks(file: IO[bytes], least_samples: int) -> Iterator[tuple[Samples, int]]:
+    """As `read_blocks`, but all save the last are at least that long."""
+    blocks, samples, rate_hz = [], 0, 0
+    for block, rate_hz in read_blocks(file):
+        blocks.append(block)
+        samples += block.shape[1]
+        if samples >= least_samples:
+            yield np.concatenate(blocks, axis=1), rate_hz
+            blocks, samples = [], 0
+    if blocks:
+        yield np.concatenate(blocks, axis=1), rate_hz
+
+
 def _read_blocks(file: IO[bytes], head: bytes) -> Iterator[tuple[Samples, int]]:
     with av.open(file, "r", options=_OPEN_OPTIONS, metadata_errors="ignore") as container:
         if not container.streams.audio:

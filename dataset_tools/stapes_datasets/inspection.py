@@ -73,7 +73,8 @@ class Inspection(Message):
     window_ms: int
     window_reason: str
     cropped_clips: int = Field(description="Clips whose sound is longer than the window")
-    noise_s: float = Field(description="Background noise, which is stored but not trained on")
+    noise_s: float = Field(description="Background noise, which is not a label")
+    keywords: list[str] = Field([], description="If any, `labels` has all else as two labels")
     unequal_labels: bool = Field(False, description="See `Dataset.unequal_labels`")
     split: SplitSummary | None = Field(description="None: see `problems`")
     languages: dict[str, int] = Field({})

@@ -13,10 +13,21 @@ from typing import IO
 import numpy as np
 
 from stapes_core.blobs import BlobStore
-from stapes_core.dataset import ClipIndex, Dataset, GroupKind, Learning, Part, Protocol
+from stapes_core.dataset import (
+    BACKGROUND,
+    UNKNOWN,
+    ClipIndex,
+    Dataset,
+    GroupKind,
+    Learning,
+    Part,
+    Protocol,
+    Spotting,
+)
 from stapes_core.errors import StapesError
 from stapes_core.message import Digest
 from stapes_datasets.inspection import Inspection, Skipped, Task
+from stapes_datasets.keywords.labels import relabelled
 from stapes_datasets.layouts.detect import open_listing
 from stapes_datasets.scan import Clip, decode_files
 from stapes_datasets.split import Split
@@ -36,13 +47,16 @@ def inspect(
     label: Task | None = None,
     task: Learning = "classify",
     protocol: Protocol = "strict",
+    keywords: Sequence[str] = (),
+    noise: Path | None = None,
 ) -> Inspection:
     """What `prepare` would make of the source. Writes nothing.
 
     Raises `StapesError` if there is no audio, or if the labels can't be told. A set that can be
     read but not searched has `problems`.
     """
-    return survey(source, pattern, split_seed, window_ms, None, label, task, protocol).inspection
+    how = label, task, protocol, keywords, noise
+    return survey(source, pattern, split_seed, window_ms, None, *how).inspection
 
 
 def prepare(
@@ -54,9 +68,11 @@ def prepare(
     label: Task | None = None,
     task: Learning = "classify",
     protocol: Protocol = "strict",
+    keywords: Sequence[str] = (),
+    noise: Path | None = None,
 ) -> tuple[Dataset, Inspection]:
     """Decodes, cuts, splits and stores a set. Raises `StapesError` for any of its `problems`."""
-    how = pattern, split_seed, window_ms, label, task, protocol
+    how = pattern, split_seed, window_ms, label, task, protocol, keywords, noise
     with decoded(source, blobs, *how) as (found, spool):
         assert found.split
         return store(found, found.split, spool, blobs), found.inspection
@@ -72,11 +88,14 @@ def decoded(
     label: Task | None,
     task: Learning = "classify",
     protocol: Protocol = "strict",
+    keywords: Sequence[str] = (),
+    noise: Path | None = None,
 ) -> Iterator[tuple[Survey, IO[bytes]]]:
     """A set that can be searched, and the scratch file that holds its samples."""
     blobs.root.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=blobs.root) as spool:  # /tmp may be memory
-        found = survey(source, pattern, split_seed, window_ms, spool, label, task, protocol)
+        how = label, task, protocol, keywords, noise
+        found = survey(source, pattern, split_seed, window_ms, spool, *how)
         if not found.split:
             raise StapesError(" ".join(found.inspection.problems))
         yield found, spool
@@ -88,6 +107,14 @@ def store(found: Survey, split: Split, spool: IO[bytes], blobs: BlobStore) -> Da
         name: _store_part(clips, inspection, split.grouped_by, spool, blobs)
         for name, clips in split.parts.items()
     }
+    spotting = None
+    if found.split_noise:
+        validation, test = (
+            _store_pcm([pcm], pcm.shape, blobs)
+            for name, pcm in found.split_noise.parts.items()
+            if name != "train"
+        )
+        spotting = Spotting(validation_noise=validation, test_noise=test)
     return Dataset(
         name=inspection.name,
         task=inspection.task,
@@ -101,6 +128,7 @@ def store(found: Survey, split: Split, spool: IO[bytes], blobs: BlobStore) -> Da
         noise=_store_pcm([noise], noise.shape, blobs) if noise.size else None,
         unequal_labels=inspection.unequal_labels,
         caveats=inspection.caveats,
+        spotting=spotting,
     )
 
 
@@ -128,6 +156,8 @@ class LabelledWindows:
         size = max(1, _BATCH_SAMPLES // (self.window_ms * SAMPLES_PER_MS))
         with open_listing(self.source, self.pattern, self.known_labels, self.label) as listing:
             self.skipped = list(listing.skipped)
+            if list(self.known_labels[-2:]) == [UNKNOWN, BACKGROUND]:
+                listing.entries = relabelled(listing.entries, self.known_labels[:-2])
             entries = []
             for entry in listing.entries:
                 if not self.known_labels or entry.label in self.known_labels:
@@ -173,7 +203,8 @@ def read_labelled(
 ) -> LabelledWindows:
     """Every labelled clip of a set, unsplit.
 
-    With `known_labels`, labels come back in that spelling, and clips of other labels are skipped.
+    With `known_labels`, labels come back in that spelling, and clips of other labels are skipped,
+    unless those are of a search for keywords, which has a label for them.
     """
     check_window(window_ms)
     return LabelledWindows(source, window_ms, pattern, known_labels, label)

@@ -1,6 +1,8 @@
 """Everything that is decided about a set before it is stored: clips, window, split, problems."""
 
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import cycle
 from pathlib import Path
@@ -8,12 +10,15 @@ from typing import IO
 
 import numpy as np
 
-from stapes_core.dataset import STORED_RATE_HZ, GroupKind, Learning, Protocol
+from stapes_core.dataset import BACKGROUND, STORED_RATE_HZ, UNKNOWN, GroupKind, Learning, Protocol
 from stapes_core.errors import StapesError
 from stapes_datasets.class_split import split_classes
 from stapes_datasets.duplicates import deduplicate
 from stapes_datasets.files import File
 from stapes_datasets.inspection import Inspection, PartSummary, Skipped, SplitSummary, Task
+from stapes_datasets.keywords.labels import find_keywords, label_hints, relabelled
+from stapes_datasets.keywords.made_up import made_up_words
+from stapes_datasets.keywords.noise import Noise, noise_files, read_noise, shortage
 from stapes_datasets.layouts.detect import open_listing
 from stapes_datasets.layouts.listing import Entry
 from stapes_datasets.scan import Clip, decode_files, scan
@@ -42,6 +47,8 @@ class Survey:
     kind: GroupKind
     caveats: list[str]
     """Those that hold for any split by speaker."""
+    split_noise: Noise | None = None
+    """For keywords. `noise` is then its training part."""
 
 
 def survey(
@@ -53,12 +60,26 @@ def survey(
     label: Task | None = None,
     task: Learning = "classify",
     protocol: Protocol = "strict",
+    keywords: Sequence[str] = (),
+    noise_source: Path | None = None,
 ) -> Survey:
     if window_ms is not None:
         check_window(window_ms)
-    with open_listing(source, pattern, label=label) as listing:
+    if keywords and task != "classify":
+        raise StapesError("An encoder learns its words on the chip, so it takes no `keywords`.")
+    if noise_source and not keywords:
+        raise StapesError("`noise` is only for `keywords`. Name them, as in `--keywords yes,no`.")
+    split_noise, hints = None, label_hints(source, pattern, label, keywords)
+    with open_listing(source, pattern, hints, label) as listing:
+        if keywords:
+            keywords = find_keywords(keywords, (entry.label for entry in listing.entries))
+            listing.entries = relabelled(listing.entries, keywords)
+            with noise_files(noise_source) if noise_source else nullcontext(listing.noise) as files:
+                split_noise, unreadable_noise = read_noise(files, seed)
+            noise = split_noise.parts["train"]
+        else:
+            noise, unreadable_noise = _read_noise(listing.noise)
         clips, unreadable = scan(listing.entries, spool)
-        noise, unreadable_noise = _read_noise(listing.noise)
     if not clips:
         raise no_audio_error(source, unreadable or listing.skipped)
 
@@ -70,31 +91,46 @@ def survey(
     else:
         usable = _settle_nameless(usable, kind, left_out, caveats)
 
-    problems = _lost_labels(listing.entries, clips, unreadable) or _problems(clips, usable)
-    split = None
-    if not problems:
-        split, problems = _split(usable, kind, seed, task, protocol)
-    imbalance = _imbalance(usable) if task == "classify" else []  # episodes draw classes equally
-    caveats += [*listing.caveats, *imbalance, *_uncut(usable)]
-    by_speaker = [*filter(None, [listing.speakers.doubt]), *caveats]
-    if split:
-        caveats = [*split.caveats, *(caveats if split.grouped_by == "clip" else by_speaker)]
+    languages = {entry.file.name: entry.language for entry in listing.entries}
+    sample = [clip for clip in usable if clip.label in keywords] or usable or clips
     if window_ms is None:
-        sample = usable or clips
         window_ms, window_reason = choose_window(
             [clip.extent for clip in sample], [clip.label for clip in sample]
         )
     else:
         window_reason = "As asked."
 
-    languages = {entry.file.name: entry.language for entry in listing.entries}
+    problems = _lost_labels(listing.entries, clips, unreadable)
+    if split_noise and not problems:
+        made_up = []
+        if sum(clip.label == UNKNOWN for clip in usable) < MIN_CLIPS_PER_LABEL:
+            made_up = made_up_words(sample, keywords, spool)
+        clips, usable = clips + made_up, usable + made_up
+        caveats += [_about_other_words(len(made_up)), split_noise.reason]
+        problems = shortage(split_noise, window_ms)
+    problems = problems or _problems(clips, usable)
+    split = None
+    if not problems:
+        split, problems = _split(usable, kind, seed, task, protocol)
+    imbalance = _imbalance(usable) if task == "classify" else []  # episodes draw classes equally
+    if keywords:
+        imbalance = ["Every accuracy on clips is the mean over labels."]
+    caveats += [*listing.caveats, *imbalance, *_uncut(usable)]
+    by_speaker = [*filter(None, [listing.speakers.doubt]), *caveats]
+    if split:
+        caveats = [*split.caveats, *(caveats if split.grouped_by == "clip" else by_speaker)]
+
+    labels, noises = tally(clip.label for clip in clips), [noise]
+    if split_noise:
+        labels = {name: labels.get(name, 0) for name in (*keywords, UNKNOWN, BACKGROUND)}
+        noises = list(split_noise.parts.values())
     inspection = Inspection(
         name=listing.name,
         layout=listing.layout,
         task=task,
         clips=len(clips),
         duration_s=round(sum(clip.extent.length_ms for clip in clips) / 1000, 2),
-        labels=tally(clip.label for clip in clips),
+        labels=labels,
         speakers=_speakers(clips),
         speakers_are=listing.speakers.kind,
         speakers_reason=listing.speakers.reason,
@@ -102,10 +138,11 @@ def survey(
         window_ms=window_ms,
         window_reason=window_reason,
         cropped_clips=sum(clip.extent.sound_ms > window_ms for clip in usable),
-        noise_s=round(len(noise) / STORED_RATE_HZ, 2),
+        noise_s=round(sum(map(len, noises)) / STORED_RATE_HZ, 2),
+        keywords=list(keywords),
         unequal_labels=bool(imbalance),
         split=split and _summarise(split, seed),
-        languages=tally(filter(None, (languages[clip.path] for clip in clips))),
+        languages=tally(filter(None, (languages.get(clip.path) for clip in clips))),
         folds=listing.folds,
         duplicates=unique.duplicates,
         leaks=split.leaks if split else [],
@@ -114,7 +151,7 @@ def survey(
         caveats=caveats,
         problems=problems,
     )
-    return Survey(inspection, split, noise, usable, kind, by_speaker)
+    return Survey(inspection, split, noise, usable, kind, by_speaker, split_noise)
 
 
 def no_audio_error(source: Path, skipped: list[Skipped]) -> StapesError:
@@ -147,6 +184,18 @@ def _settle_nameless(
             f"Clips of {some_of(voiceless)} have no known {kind}, and are split by clip."
         )
     return named
+
+
+def _about_other_words(made_up: int) -> str:
+    if made_up:
+        return (
+            f"The data has no other words, so eSpeak NG made up {made_up}. People's words are "
+            "likely to be accepted far more often than these: record some."
+        )
+    return (
+        "The other words that validate and test are those that training heard, from other "
+        "speakers. New words, and running speech, are likely to be accepted more often."
+    )
 
 
 def _read_noise(files: list[File]) -> tuple[Pcm, list[Skipped]]:

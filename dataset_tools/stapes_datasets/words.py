@@ -53,6 +53,11 @@ def read_words(given: WordList) -> list[Word]:
     return words
 
 
+def listed_words(text: str) -> list[str]:
+    """From `yes,no` or `0-9`, and never from a file."""
+    return [item.strip() for item in _items(text) if item.strip()]
+
+
 def _names_a_file(text: str) -> bool:
     """Also one that is missing, which must not be spoken as a word."""
     in_a_folder = "/" in text and os.access(Path(text).parent, os.F_OK)

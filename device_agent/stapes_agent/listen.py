@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stapes_agent.emulator.listening_chip import ListeningChip
 from stapes_agent.faults import FirmwareError
-from stapes_core.listening import Emulated, Event, Microphone, Overrun
+from stapes_core.listening import LINES_VERSION, Emulated, Event, Microphone, Overrun
 
 
 def listen_emulated(
@@ -32,8 +32,12 @@ def read_lines(printed: bytes) -> tuple[list[Event], list[Overrun]]:
                     events.append(Event(time_s=float(time_s), label=label, score=float(score)))
                 case ["overrun", time_s, lost]:
                     overruns.append(Overrun(time_s=float(time_s), lost_samples=int(lost)))
-                case ["listening"]:
-                    pass
+                case ["listening", version]:
+                    if int(version) != LINES_VERSION:
+                        raise FirmwareError(
+                            f"printed lines of version {version}, and this Stapes reads version "
+                            f"{LINES_VERSION}: run `stapes listener BUNDLE -o BUNDLE`"
+                        )
                 case _:
                     raise ValueError
         except ValueError as error:

@@ -21,7 +21,7 @@ from stapes_core.views import NewSearch, SearchView
 from stapes_firmware.tflm.installation import find_installation
 from stapes_services.bottleneck import farm_view
 from stapes_services.driver import Driver
-from stapes_services.search import boards, encoders, outcomes, proposals, trials, views
+from stapes_services.search import boards, encoders, outcomes, proposals, spotting, trials, views
 from stapes_services.search.records import Records
 from stapes_services.store import artifacts
 from stapes_services.store.artifacts_owner import ArtifactsOwner
@@ -113,6 +113,7 @@ class Controller:
             _refuse_missing([digest for digest in request.task.blobs() if digest not in self.blobs])
         else:
             config, trial = SearchConfig(**request.model_dump(exclude={"dataset"})), None
+            spotting.refuse_unfit_config(config, dataset)
             encoders.refuse_unfit_data(config, dataset, self.blobs)
             proposals.refuse_impossible_limits(config, dataset)
         library = _library_for(config.engine)

@@ -62,6 +62,8 @@ def nested(
     """An earlier search's refit and time budget are no part of how it chose its picks' designs."""
     defaults = like.model_dump(exclude={"refit", "time_budget_s"}) if like else {}
     chosen = read_options(file, given, defaults)
+    if chosen.keywords or chosen.noise:
+        raise StapesError("A cross-validation is of clips, so it takes no `keywords` or `noise`.")
     if flaw := flaw_in_nesting(chosen):
         raise StapesError(f"This search can't be cross-validated: {flaw}.")
     return chosen

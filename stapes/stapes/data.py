@@ -24,11 +24,16 @@ def inspect(
     label: Task | None = None,
     task: Learning = "classify",
     protocol: Protocol = "strict",
+    keywords: str | Sequence[str] | None = None,
+    noise: Path | str | None = None,
 ) -> Inspection:
     """What a search would make of `data`: labels, speakers, window, split and skipped files."""
+    from stapes.options import read_options
     from stapes_datasets import prepare
 
-    return prepare.inspect(Path(data), pattern, split_seed, window_ms, label, task, protocol)
+    chosen = read_options(None, {"keywords": keywords, "noise": noise})
+    how = label, task, protocol, chosen.keywords, chosen.noise
+    return prepare.inspect(Path(data), pattern, split_seed, window_ms, *how)
 
 
 def synth(

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any, Self
 
 import yaml
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from stapes_core.config import SearchConfig
 from stapes_core.dataset import Protocol
 from stapes_core.errors import StapesError, describe_invalid
 from stapes_datasets.inspection import Task
+from stapes_datasets.words import listed_words
 
 MOST_CONFIG_BYTES = 1_000_000
 
@@ -33,6 +34,25 @@ class SearchOptions(SearchConfig):
     label: Task | None = None
     protocol: Protocol = "strict"
     workers: int | None = Field(None, ge=1, le=1024)
+    keywords: tuple[str, ...] = ()
+    noise: Path | None = None
+
+    @field_validator("keywords", mode="before")
+    @classmethod
+    def _as_names(cls, given: object) -> object:
+        if isinstance(given, str | int):
+            given = listed_words(str(given))
+        if isinstance(given, list | tuple):
+            if not given:
+                raise ValueError("name at least one, as in `--keywords yes,no`")
+            return [str(name) if type(name) is int else name for name in given]
+        return given
+
+    @model_validator(mode="after")
+    def _suits_its_keywords(self) -> Self:
+        if flaw := self.flaw_for(has_keywords=bool(self.keywords)):
+            raise ValueError(flaw)
+        return self
 
     @model_validator(mode="after")
     def _protocol_has_a_use(self) -> Self:
@@ -75,11 +95,27 @@ def _read_file(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MOST_CONFIG_BYTES:
             raise ValueError(f"it is larger than {MOST_CONFIG_BYTES:,} bytes")
-        values = parsers.get(path.suffix.lower(), yaml.safe_load)(path.read_text("utf-8-sig")) or {}
+        values = parsers.get(path.suffix.lower(), _read_yaml)(path.read_text("utf-8-sig")) or {}
     except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
         raise StapesError(f"Can't read the config file {path}: {error}") from None
     if not isinstance(values, dict):
         raise StapesError(
             f"{path} must map names to values, as TOML (.toml), JSON (.json) or YAML."
         )
-    return {str(name).strip().lower().replace("-", "_"): value for name, value in values.items()}
+    values = {_option_name(name): value for name, value in values.items()}
+    if isinstance(noise := values.get("noise"), str):
+        values["noise"] = path.parent / Path(noise).expanduser()
+    return values
+
+
+def _option_name(name: object) -> str:
+    return str(name).strip().lower().replace("-", "_")
+
+
+def _read_yaml(text: str) -> object:
+    """YAML would take the keywords `yes`, `no`, `on` and `off` for booleans."""
+    values = yaml.safe_load(text)
+    if isinstance(values, dict):
+        as_text = yaml.load(text, yaml.BaseLoader)
+        values |= {name: as_text[name] for name in as_text if _option_name(name) == "keywords"}
+    return values

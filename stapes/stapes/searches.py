@@ -43,6 +43,7 @@ def search(
         farm.check_pool(chosen, chosen.boards)
         with farm.staging() as blobs:
             how = {"pattern", "split_seed", "window_ms", "label", "task", "protocol"}
+            how |= {"keywords", "noise"}
             dataset, found = prepare(Path(data), blobs, **chosen.model_dump(include=how))
             if on_data:
                 on_data(found)

@@ -110,4 +110,10 @@ def test_a_classifiers_measured_image_holds_nothing_of_the_listener():
 @pytest.mark.parametrize("line", [b"heard 1.0 nan a", b"heard 1.0", b"overrun x 1", b"\xff", b""])
 def test_a_line_that_is_no_event_is_an_error(line):
     with pytest.raises(FirmwareError, match="printed"):
-        read_lines(b"listening\r\n" + line + b"\r\n")
+        read_lines(b"listening 1\r\n" + line + b"\r\n")
+
+
+def test_lines_of_another_version_are_not_read():
+    assert read_lines(b"listening 1\r\n") == ([], [])
+    with pytest.raises(FirmwareError, match="version 2"):
+        read_lines(b"listening 2\r\n")

@@ -2,11 +2,12 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,8 @@ from stapes_workers.rerecording import Pcm, amplified, rerecorded
 CACHE_LIMIT_BYTES = 2_000_000_000
 _SAMPLES_AT_ONCE = 4_000_000
 _PROBE_CLIPS = 2
+_PROBE_ROWS = 32
+T = TypeVar("T", bound=np.generic)
 
 
 @dataclass(frozen=True)
@@ -86,14 +89,25 @@ class FeatureCache:
     def pcm(self, part: Part, spec: FrontEnd, rows: NDArray[np.intp]) -> Pcm:
         return front_end_samples(spec, self.windows(part)[rows])
 
+    def kept(
+        self, sources: object, spec: FrontEnd, make: Callable[[int], NDArray[T]], count: int
+    ) -> NDArray[T]:
+        """`make(count)`. A few rows are made each time, so that no release reads stale bytes."""
+        genes = spec.model_dump_json(exclude={"normalization"})
+        mark = f"{sources!r}{genes}".encode() + make(min(count, _PROBE_ROWS)).tobytes()
+        return self._cached(hashlib.sha256(mark).hexdigest()[:48], lambda: make(count))
+
     def _log_mel(
         self, part: Part, spec: FrontEnd, take: Take, rows: NDArray[np.intp]
     ) -> NDArray[np.int8]:
         stored_samples = self.windows(part).shape[1]
-        path = self.folder / f"{_signature(part, spec, take, stored_samples)}.npy"
-        with suppress(FileNotFoundError):
-            os.utime(path)
-            return np.asarray(np.load(path, mmap_mode="r"))
+        signature = _signature(part, spec, take, stored_samples)
+        return self._cached(signature, lambda: self._compute(part, spec, take, rows))
+
+    def _compute(
+        self, part: Part, spec: FrontEnd, take: Take, rows: NDArray[np.intp]
+    ) -> NDArray[np.int8]:
+        stored_samples = self.windows(part).shape[1]
         levels = np.empty((len(rows), spec.frames, spec.mel_bands), np.int8)
         clips_at_once, rng = max(_SAMPLES_AT_ONCE // stored_samples, 1), take.generator()
         background = None
@@ -104,6 +118,14 @@ class FeatureCache:
             some = slice(start, start + clips_at_once)
             clips = self.pcm(part, spec, rows[some])
             levels[some] = log_mel(spec, take.change(clips, background, rng))
+        return levels
+
+    def _cached(self, signature: str, make: Callable[[], NDArray[T]]) -> NDArray[T]:
+        path = self.folder / f"{signature}.npy"
+        with suppress(FileNotFoundError):
+            os.utime(path)
+            return np.asarray(np.load(path, mmap_mode="r"))
+        levels = make()
         self._make_room(levels.nbytes)
         with scratch_file(self.folder) as (file, partial):
             np.save(file, levels)

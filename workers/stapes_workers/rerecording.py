@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 
+from stapes_datasets.keywords.noise import coloured_noise
+
 Pcm = NDArray[np.int16]
 
 GAIN_DB = 20  # either way; loud copies clip, as a real converter does
@@ -27,16 +29,23 @@ def rerecorded(clips: Pcm, background: Pcm | None, rng: np.random.Generator) -> 
     for copy, clip in zip(result, clips, strict=True):
         if rng.random() < KEPT_SHARE:
             continue
-        first, second, *poles = rng.uniform(-_FILTER_REACH, _FILTER_REACH, 4)
-        sound = _at_level(lfilter([1, 2 * first, second], [1, *poles], clip), clip.std())
+        sound = filtered(clip, rng)
         if rng.random() < NOISY_SHARE:
             level = clip.std() * 10 ** (-rng.uniform(*SIGNAL_TO_NOISE_DB) / 20)
-            sound += _at_level(_noise(len(clip), background, rng), level)
+            sound += _at_level(background_noise(len(clip), background, rng), level)
         copy[:] = _saturated(sound * 10 ** (rng.uniform(-GAIN_DB, GAIN_DB) / 20))
     return result
 
 
-def _noise(samples: int, background: Pcm | None, rng: np.random.Generator) -> NDArray[np.float64]:
+def filtered(sound: NDArray[np.number], rng: np.random.Generator) -> NDArray[np.float64]:
+    """In another colour, at the same level."""
+    first, second, *poles = rng.uniform(-_FILTER_REACH, _FILTER_REACH, 4)
+    return _at_level(lfilter([1, 2 * first, second], [1, *poles], sound), sound.std())
+
+
+def background_noise(
+    samples: int, background: Pcm | None, rng: np.random.Generator
+) -> NDArray[np.float64]:
     recorded = background is not None and rng.random() < 0.5
     source = background if recorded else _coloured_noise(int(rng.integers(_NOISE_COLOURS)))
     assert source is not None
@@ -46,10 +55,8 @@ def _noise(samples: int, background: Pcm | None, rng: np.random.Generator) -> ND
 
 @cache
 def _coloured_noise(colour: int) -> NDArray[np.float32]:
-    """From white to brown."""
-    spectrum = np.fft.rfft(np.random.default_rng(colour).normal(size=_NOISE_SAMPLES))
-    bins = np.maximum(np.arange(len(spectrum)), len(spectrum) / 160)  # flat below 50 Hz at 16 kHz
-    return np.fft.irfft(spectrum * bins ** (-colour / (_NOISE_COLOURS - 1))).astype(np.float32)
+    rng = np.random.default_rng(colour)
+    return coloured_noise(colour / (_NOISE_COLOURS - 1), _NOISE_SAMPLES, rng)
 
 
 def _at_level(sound: NDArray[np.float64], deviation: float) -> NDArray[np.float64]:

@@ -35,6 +35,7 @@ from stapes_core.message import Digest
 from stapes_core.recipe import MOST_RERECORDED_CLIPS, PaperRecipe, Recipe
 from stapes_core.scoring import accuracy
 from stapes_core.settings import Settings
+from stapes_core.spotting import Spotter, StreamReport
 from stapes_firmware.compiler import HostNetwork
 from stapes_firmware.front_end import features
 from stapes_firmware.front_end.samples import front_end_samples
@@ -44,6 +45,8 @@ from stapes_workers.encoder import scoring
 from stapes_workers.encoder.scoring import Embeddings
 from stapes_workers.encoder.training import train_encoder
 from stapes_workers.features import AS_RECORDED, Examples, FeatureCache, Take
+from stapes_workers.keywords import examples as keywords
+from stapes_workers.keywords.streams import listen_to_streams
 from stapes_workers.rerecording import Pcm
 from stapes_workers.training import FloatModel, train
 
@@ -73,10 +76,12 @@ class Worker:
                 return self._train(job)
             case FoldJob():
                 tflite = write_tflite(self._fit(job, job.held_out).quantize())
-                return self._score(tflite, job.genome.front_end, job.parts, job.held_out)
+                return self._score(
+                    tflite, job.genome.front_end, job.spotter, job.parts, job.held_out
+                )
             case ScoreJob():
                 tflite = self.blobs.path(job.model).read_bytes()
-                return self._score(tflite, job.front_end, [job.part])
+                return self._score(tflite, job.front_end, job.spotter, [job.part])
             case BaselineJob():
                 return self._baseline(job)
             case MetaTrainJob() | MetaTestJob():
@@ -95,10 +100,20 @@ class Worker:
             if isinstance(model, FloatModel)
             else model.float_logits(self.cache.windows(job.validation))
         )
+        figures = [_accuracy(each, validation, job) for each in (logits, float_logits)]
+        if job.spotter:
+            assert isinstance(model, FloatModel)
+            noisy = keywords.noisy(self.cache, job.validation, spec, job.spotter)
+            in_int8 = HostNetwork(graph).run(noisy) * graph.output.scales[0]
+            figures = [
+                (figure + keywords.found_share(each, validation.labels, job.spotter)) / 2
+                for figure, each in zip(figures, (in_int8, model.logits(noisy)), strict=True)
+            ]
         return Trained(
             model=self.blobs.add(tflite),
-            val_accuracy=_accuracy(logits, validation, job),
-            float_val_accuracy=_accuracy(float_logits, validation, job),
+            val_accuracy=figures[0],
+            float_val_accuracy=figures[1],
+            streams=self._streams(graph, spec, job.spotter, [job.validation]),
             probe=self._probe(job.validation, spec, logits, job.probe_clips),
             curve=model.curve,
             verdicts=None if job.also else self._store(logits.argmax(1).astype(np.int16)),
@@ -190,13 +205,14 @@ class Worker:
         recipe = job.recipe
         if isinstance(recipe, PaperRecipe):
             return self._fit_as_published(job, recipe, without)
+        layers, rng = unfold(job.genome, job.label_count), np.random.default_rng(job.seed)
+        if job.spotter:
+            return train(layers, recipe, *keywords.scenes(self.cache, job, recipe, without), rng)
         examples = Examples.join(self._examples(job, recipe, job.genome.front_end))
-        rng = np.random.default_rng(job.seed)
         if without is not None:
             examples = examples[examples.groups != without]
         if recipe.equal_labels:
             examples = examples[_equally_often(examples.labels, rng)]
-        layers = unfold(job.genome, job.label_count)
         return train(layers, recipe, examples.features, examples.labels, rng)
 
     def _examples(self, job: TrainJob | FoldJob, recipe: Recipe, spec: FrontEnd) -> list[Examples]:
@@ -224,7 +240,12 @@ class Worker:
         )
 
     def _score(
-        self, tflite: bytes, spec: FrontEnd, parts: Sequence[Part], speaker: str | None = None
+        self,
+        tflite: bytes,
+        spec: FrontEnd,
+        spotter: Spotter | None,
+        parts: Sequence[Part],
+        speaker: str | None = None,
     ) -> Scored:
         graph = read_tflite(tflite)
 
@@ -234,7 +255,25 @@ class Worker:
             chosen = examples if speaker is None else examples[examples.groups == speaker]
             return _tallies(_int8_logits(graph, chosen), chosen.labels, chosen.groups)
 
-        return Scored(tallies=tally(0), at_gains_db={gain: tally(gain) for gain in TEST_GAINS_DB})
+        return Scored(
+            tallies=tally(0),
+            at_gains_db={gain: tally(gain) for gain in TEST_GAINS_DB},
+            streams=self._streams(graph, spec, spotter, parts, speaker),
+        )
+
+    def _streams(
+        self,
+        graph: Graph,
+        spec: FrontEnd,
+        spotter: Spotter | None,
+        parts: Sequence[Part],
+        speaker: str | None = None,
+    ) -> StreamReport | None:
+        if not (spotter and spotter.build):
+            return None
+        clips = keywords.clips_of(self.cache, parts, speaker, only=speaker is not None)
+        noise = keywords.read_noise(self.cache, spotter.noise)
+        return listen_to_streams(spec, graph, spotter, *clips, noise)
 
     def _inputs(
         self, graph: Graph, spec: FrontEnd, part: Part, take: Take = AS_RECORDED

@@ -159,6 +159,8 @@ def _choose_labels(
 ) -> Column:
     whole = [Column("the folder names", [only_label] * len(placed), is_folder=True)]
     constant = [field for field in fields if len(field.distinct) == 1]
+    if any(len(level.distinct & known) > 1 for level in levels):
+        constant = []  # the `NO` in each of `yes/1_NO_2.wav` and `no/1_NO_2.wav` is no label
     content = _without_takes([field for field in fields if len(field.distinct) > 1])
     levels = [level for level in levels if len(level.distinct) > 1]
     levels = [level for level in levels if level.coverage >= 0.9] or levels[:1]

@@ -13,11 +13,10 @@ from stapes_core.errors import StapesError
 from stapes_datasets.audio import (
     FULL_SCALE,
     Moments,
-    Samples,
     UnreadableError,
     full_scale,
     open_audio,
-    read_blocks,
+    read_chunks,
     to_pcm,
 )
 from stapes_datasets.window import Pcm
@@ -56,25 +55,13 @@ def _decode(path: Path, spool: IO[bytes]) -> Recording:
     """Twice over: how to mix the channels is known only at the end."""
     moments, scale, samples, rate_hz = Moments(), 1.0, 0, 0
     with open_audio(path) as file:
-        for chunk, rate_hz in _chunks(file):
+        for chunk, rate_hz in read_chunks(file, _CHUNK_SAMPLES):
             scale = max(scale, full_scale(float(np.abs(chunk).max(initial=0))))
             moments.add(chunk)
             samples += chunk.shape[1]
             if samples > MAX_HOURS * 3600 * rate_hz:
                 raise UnreadableError(f"too long: the limit is {MAX_HOURS} hours")
     with path.open("rb") as file:
-        for chunk, _ in _chunks(file):
+        for chunk, _ in read_chunks(file, _CHUNK_SAMPLES):
             spool.write(to_pcm(moments.mix(chunk) * (FULL_SCALE / scale)).tobytes())
     return Recording(rate_hz, samples, spool)
-
-
-def _chunks(file: IO[bytes]) -> Iterator[tuple[Samples, int]]:
-    blocks, samples, rate_hz = [], 0, 0
-    for block, rate_hz in read_blocks(file):
-        blocks.append(block)
-        samples += block.shape[1]
-        if samples >= _CHUNK_SAMPLES:
-            yield np.concatenate(blocks, axis=1), rate_hz
-            blocks, samples = [], 0
-    if blocks:
-        yield np.concatenate(blocks, axis=1), rate_hz

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from stapes_core.build import SCORE_ONE
 from stapes_core.figures import Origin
+from stapes_core.spotting import StreamReport
 from stapes_core.views import DatasetView, TestReport
 from stapes_firmware.bundle.manifest import Manifest
 from stapes_firmware.bundle.sizes import Size
@@ -20,6 +21,7 @@ _WEAKEST_SHOWN = 3
 
 class _Candidate(BaseModel):
     val_accuracy: float | None = None
+    val_streams: StreamReport | None = None
     test: TestReport | None = None
     cycles: int | None = None
     latency_ms: float | None = None
@@ -56,6 +58,7 @@ def model_card(manifest: Manifest, sizes: Mapping[str, Size], images: Mapping[st
         labels_json=json.dumps(manifest.labels[:_MOST_LABELS], ensure_ascii=False),
         more_labels=len(manifest.labels[_MOST_LABELS:]),
         weakest_labels=_weakest(test.labels if test and not test.episodes else {}),
+        listens_as_tested=_listens_as_in(report.candidate.val_streams, manifest),
         sizes=sizes,
         images=images,
         score_one=SCORE_ONE,
@@ -63,6 +66,13 @@ def model_card(manifest: Manifest, sizes: Mapping[str, Size], images: Mapping[st
         percent=_percent,
         count="{:,}".format,
     )
+
+
+def _listens_as_in(streams: StreamReport | None, manifest: Manifest) -> bool:
+    """Other pins change no event."""
+    if not (streams and (now := manifest.listening)):
+        return False
+    return streams.listening.model_copy(update={"microphone": now.microphone}) == now
 
 
 def _weakest(accuracies: Mapping[str, float]) -> str:

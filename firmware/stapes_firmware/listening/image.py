@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from stapes_core.build import Build
 from stapes_core.front_end import FrontEnd
-from stapes_core.listening import Listening, Microphone
+from stapes_core.listening import LINES_VERSION, Listening, Microphone
 from stapes_firmware.enrollment.layout import Prototype
 from stapes_firmware.graph import Graph
 from stapes_firmware.image.build import STACK_BYTES_OF_ENGINE, model_objects
@@ -56,6 +56,7 @@ def build_listener_image(
 def _settings(labels: Sequence[str], microphone: Microphone) -> str:
     names = [label.translate(_LINE_BREAKS) for label in labels]
     constants = {
+        "LINES_VERSION": LINES_VERSION,
         "MICROPHONE_BLOCK_SAMPLES": BLOCK_SAMPLES,
         "SETTLING_BLOCKS": SETTLING_BLOCKS,
         "CLOCK_PIN": pin_number(microphone.clock_pin),

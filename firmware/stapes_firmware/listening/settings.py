@@ -7,14 +7,13 @@ from stapes_core.build import SCORE_ONE, Build
 from stapes_core.chip import NRF52840
 from stapes_core.front_end import FrontEnd
 from stapes_core.listening import Listening
+from stapes_datasets.keywords.labels import NO_WORD_NAMES
 from stapes_datasets.text import name_key, some_of
 from stapes_firmware.graph import Graph
 from stapes_firmware.listening.cost import window_cycles
 
 DEFAULT_THRESHOLD = 0.5  # likelier than all else together
-_BACKGROUND_NAMES = frozenset(
-    ("unknown", "silence", "background", "background noise", "noise", "other", "negative")
-)
+_BACKGROUND_NAMES = NO_WORD_NAMES | {"unknown", "other", "negative"}
 _WINDOWS_IN_CLIP = 10  # training shifts a clip by a tenth
 _DEBOUNCE_SHARE = 0.75  # of a clip
 _BUSIEST_SHARE = 0.5  # of the time, for the network, while the gate is open

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from stapes_core.blobs import BlobStore
-from stapes_core.dataset import STORED_RATE_HZ, ClipIndex, Dataset, Part
+from stapes_core.dataset import LEAST_NOISE_WINDOWS, STORED_RATE_HZ, ClipIndex, Dataset, Part
 from stapes_core.errors import StapesError
 
 MOST_INDEX_BYTES = 500_000_000
@@ -25,8 +25,11 @@ def check_files(dataset: Dataset, blobs: BlobStore) -> None:
                 )
             if not _describes(blobs.path(part.index), part, len(dataset.labels)):
                 raise StapesError(f"{name}.index is not the index of this part's clips and labels.")
-    if dataset.noise and len(_pcm_shape(blobs.path(dataset.noise))) != 1:
-        raise StapesError("noise is not a `.npy` of int16 [samples].")
+    for noise in dataset.noises():
+        if len(shape := _pcm_shape(blobs.path(noise))) != 1:
+            raise StapesError("noise is not a `.npy` of int16 [samples].")
+        if dataset.spotting and shape[0] < LEAST_NOISE_WINDOWS * samples:
+            raise StapesError(f"Each noise of keywords needs {LEAST_NOISE_WINDOWS} windows.")
 
 
 def _pcm_shape(path: Path) -> tuple[int, ...]:

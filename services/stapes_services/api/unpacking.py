@@ -34,6 +34,12 @@ class Reading(Message):
     label: Task | None = None
     task: Learning = Field("classify", description="`fewshot` gives each part its own classes")
     protocol: Protocol = Field("strict", description="`fewshot`: `paper` lets speakers recur")
+    keywords: str | None = Field(
+        None,
+        max_length=10_000,
+        description="The labels to listen for. The noise is the zip's `_background_noise_` folder",
+        examples=["yes,no"],
+    )
 
 
 class Unpacked(Message):
@@ -47,13 +53,15 @@ def time_limit_s(folder: Path) -> float:
 
 def unpack(folder: Path) -> Unpacked:
     from stapes_datasets.prepare import prepare  # the decoders are slow to load
+    from stapes_datasets.words import listed_words
 
     archive = folder / ARCHIVE
     how = Reading.model_validate_json((folder / OPTIONS).read_bytes())
     try:
         _refuse_bomb(archive)
         blobs = BlobStore(folder / FILES)
-        return Unpacked(found=prepare(archive, blobs, **dict(how)))
+        options = dict(how) | {"keywords": listed_words(how.keywords or "")}
+        return Unpacked(found=prepare(archive, blobs, **options))
     except StapesError as error:
         return Unpacked(refusal=str(error).replace(str(archive), "The upload"))
 

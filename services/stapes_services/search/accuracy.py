@@ -11,8 +11,9 @@ from stapes_core.dataset import Dataset
 from stapes_core.jobs import Scored, Tally
 from stapes_core.paper import DEPARTURES
 from stapes_core.scoring import accuracy
+from stapes_core.spotting import pooled
 from stapes_core.views import TestReport
-from stapes_services.search import encoders
+from stapes_services.search import encoders, spotting
 from stapes_services.search.records import Records
 
 RESAMPLES = 2000
@@ -22,7 +23,7 @@ Counts = NDArray[np.int64]
 
 
 def caveats(search: Records) -> list[str]:
-    notes = [*search.dataset.caveats, *encoders.caveats(search)]
+    notes = [*search.dataset.caveats, *encoders.caveats(search), *spotting.caveats(search)]
     if not search.dataset.test:
         notes.append(
             "There are too few speakers for a test set. Each test figure is of the pick's design, "
@@ -64,6 +65,9 @@ def summarize(scores: Sequence[Scored], dataset: Dataset) -> TestReport:
         interval=interval(tallies, equal_labels, asked / clips),
         clips=clips,
         episodes=episodes,
+        streams=pooled([each.streams for each in scores if each.streams])
+        if dataset.spotting
+        else None,
         speakers={name: score(some) for name, some in by_speaker.items()},
         labels={dataset.labels[label]: score(by_label[label]) for label in sorted(by_label)},
         at_gains_db={

@@ -22,7 +22,7 @@ from stapes_core.jobs import (
     Trained,
     TrainJob,
 )
-from stapes_services.search import boards, encoders
+from stapes_services.search import boards, encoders, spotting
 from stapes_services.search.fewshot_checks import flaw_in_meta_test, flaw_in_meta_training
 from stapes_services.search.records import Records
 
@@ -36,11 +36,13 @@ def check(search: Records, job: Job, outcome: Outcome, blobs: BlobStore) -> None
             flaw = None
         case TrainJob() as job, Trained() as trained:
             flaw = encoders.flaw_in_episodes(job.encoding, trained.episodes)
+            flaw = flaw or spotting.flaw_in_streams(job.spotter, trained.streams)
             flaw = flaw or _flaw_in_training(job, trained, len(search.dataset.labels), blobs)
         case MeasureJob() as job, Measured(measurement=figures):
             flaw = _flaw_in_figures(job, figures) or _flaw_in_origin(search, figures.origin)
         case ((ScoreJob() | FoldJob()) as job, Scored() as scored):
             flaw = _flaw_in_score(job, scored, len(search.dataset.labels))
+            flaw = flaw or spotting.flaw_in_streams(job.spotter, scored.streams)
         case BaselineJob() as job, Tested() as tested:
             flaw = _flaw_in_test(job, tested)
         case MetaTrainJob() as job, MetaTrained() as stretch:

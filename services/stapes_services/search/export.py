@@ -47,6 +47,7 @@ def _bundle(search: Records, pick: str, blobs: BlobStore, prefix: str, web: bool
             build=candidate.build,
             prefix=prefix,
             web=web,
+            listening=candidate.val_streams.listening if candidate.val_streams else None,
             report={
                 "search": search.row.id,
                 "pick": pick,

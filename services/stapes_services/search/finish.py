@@ -12,6 +12,7 @@ from stapes_services.search.budget import HURRIED_FINALISTS, Budget
 from stapes_services.search.history import History
 from stapes_services.search.outcomes import REFERENCE_JOB, measure_job
 from stapes_services.search.records import SMALLEST_ID, Records
+from stapes_services.search.spotting import spotter
 from stapes_services.search.summary import close_step
 from stapes_services.search.training import admit, step_work, terms, usual_recipe
 from stapes_services.store.tables import CandidateRow, JobRow
@@ -101,6 +102,7 @@ def _test_job(search: Records, pick: CandidateRow, test: Part) -> ScoreJob:
         part=test,
         encoding=search.config.encoding,
         threshold=enrollment and enrollment.threshold,
+        spotter=spotter(search, pick, testing=True),
     )
 
 

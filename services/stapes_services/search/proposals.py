@@ -18,6 +18,7 @@ from stapes_core.strategies import Proposal, Strategy, find_strategy
 from stapes_firmware.assemble import untrained_graph
 from stapes_firmware.graph import ModelError
 from stapes_firmware.image import estimate_image
+from stapes_services.search.spotting import space_config
 from stapes_services.store.tables import CandidateRow
 
 PROPOSALS_PER_PLACE = 10
@@ -27,7 +28,10 @@ def space_of(config: SearchConfig, dataset: Dataset) -> SearchSpace | PaperSpace
     if config.preset == "paper":
         return PaperSpace(len(dataset.labels))
     return (EncoderSpace if config.encoding else SearchSpace)(
-        dataset.window_ms, dataset.recorded_rate_hz, config.output_count(dataset), config.space
+        dataset.window_ms,
+        dataset.recorded_rate_hz,
+        config.output_count(dataset),
+        space_config(config, dataset),
     )
 
 

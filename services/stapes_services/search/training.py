@@ -8,6 +8,7 @@ from stapes_core.jobs import TrainJob
 from stapes_core.layers import unfold
 from stapes_core.recipe import PaperRecipe, Recipe
 from stapes_services.search.records import SMALLEST_ID, Records
+from stapes_services.search.spotting import spotter
 from stapes_services.search.summary import close_step
 from stapes_services.store.tables import CandidateRow
 
@@ -16,7 +17,9 @@ FINALIST_PROBE_CLIPS = 8
 
 
 def usual_recipe(search: Records, final: bool) -> Recipe | PaperRecipe:
-    return search.config.recipe(search.dataset.train.clips, final, search.dataset.unequal_labels)
+    dataset = search.dataset
+    clips, keywords = dataset.train.clips, bool(dataset.spotting)
+    return search.config.recipe(clips, final, dataset.unequal_labels, keywords)
 
 
 def admit(
@@ -47,6 +50,7 @@ def terms(
 ) -> dict[str, Any]:
     """What every kind of training job has."""
     dataset = search.dataset
+    hears_noise = dataset.spotting or (isinstance(recipe, Recipe) and recipe.rerecord)
     return {
         "genome": candidate.genome,
         "recipe": recipe,
@@ -54,7 +58,8 @@ def terms(
         "label_count": search.output_count,
         "train": dataset.train,
         "validation": dataset.validation,
-        "noise": dataset.noise if isinstance(recipe, Recipe) and recipe.rerecord else None,
+        "noise": dataset.noise if hears_noise else None,
+        "spotter": spotter(search, candidate, testing=bool(fold)),
     }
 
 

@@ -56,6 +56,7 @@ def candidate_view(row: CandidateRow, fitness: Fitness | None) -> CandidateView:
         val_accuracy=row.val_accuracy,
         float_val_accuracy=None if row.val_accuracy is None else training["float_val_accuracy"],
         val_episodes=training.get("episodes"),
+        val_streams=training.get("streams"),
         test_accuracy=row.test and row.test["accuracy"],
         test=row.test,
         fitness=score,

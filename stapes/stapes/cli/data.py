@@ -30,6 +30,13 @@ SplitProtocol = Annotated[
     Literal["strict", "paper"] | None,
     typer.Option(help="For fewshot. Default: strict. The paper's lets speakers recur."),
 ]
+Keywords = Annotated[
+    str | None,
+    typer.Option(metavar="LIST", help="Labels to listen for, as yes,no. Other words are unknown."),
+]
+Noise = Annotated[
+    Path | None, typer.Option(help="For --keywords: a folder of recordings of background noise.")
+]
 
 group = typer.Typer(help="Work with sets of recordings.", no_args_is_help=True)
 app.add_typer(group, name="data")
@@ -45,6 +52,8 @@ def inspect(
     label: Label = None,
     task: SearchTask = None,
     protocol: SplitProtocol = None,
+    keywords: Keywords = None,
+    noise: Noise = None,
 ) -> None:
     """Show the labels, speakers, window, split and skipped files that a search would find."""
     found = stapes.inspect(
@@ -55,6 +64,8 @@ def inspect(
         label=label,
         task=task or "classify",
         protocol=protocol or "strict",
+        keywords=keywords,
+        noise=noise,
     )
     common.print(found, lambda: render_data.inspection(found, in_full=True))
 

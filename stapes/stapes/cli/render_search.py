@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Group, RenderableType
 
+from stapes.cli.render_streams import streams
 from stapes.cli.text import facts, percent, plain, some, table
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ def search(view: SearchView) -> RenderableType:
         picks = table("Pick", *_headings(view), "Test", title="Picks, trained at full length")
         for name, pick in view.picks.items():
             picks.add_row(name, *_figures(view, pick), percent(pick.test_accuracy))
-        parts += ["", picks]
+        parts += ["", picks, *streams(view)]
     return Group(*parts, "", facts(_notes(view)))
 
 

@@ -10,7 +10,17 @@ from rich.console import Group
 import stapes
 from stapes.cli import render_crossval, render_data, render_search
 from stapes.cli.app import Common, command, stderr
-from stapes.cli.data import Data, Label, Pattern, SearchTask, SplitProtocol, SplitSeed, WindowMs
+from stapes.cli.data import (
+    Data,
+    Keywords,
+    Label,
+    Noise,
+    Pattern,
+    SearchTask,
+    SplitProtocol,
+    SplitSeed,
+    WindowMs,
+)
 from stapes.cli.progress import Progress
 from stapes.connection import connect, holds_nothing
 
@@ -59,6 +69,8 @@ def search(
     common: Common,
     data: Data,
     task: SearchTask = None,
+    keywords: Keywords = None,
+    noise: Noise = None,
     population: Annotated[int | None, typer.Option(help="Default: 100.")] = None,
     generations: Annotated[int | None, typer.Option(help="Default: 15.")] = None,
     seed: Annotated[int | None, typer.Option(help="Seeds the search. Default: 0.")] = None,

@@ -135,7 +135,9 @@ static bool start_listener(void) {
 
 _Noreturn void serve(bool crystal_running) {
     if (!start_listener()) __builtin_trap();
-    print(crystal_running ? "listening\r\n" : "listening without the crystal\r\n");
+    print("listening ");
+    print_number(LINES_VERSION, 10, 0);
+    print(crystal_running ? "\r\n" : " without the crystal\r\n");
     start_microphone();
     for (;;) {
         for (stapes_event_t event; stapes_listener_process(&listener, &event);) report(&event);

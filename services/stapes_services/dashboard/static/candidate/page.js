@@ -4,6 +4,7 @@ import { get, isAvailable } from "stapes/api.js";
 import { layersCard } from "stapes/candidate/layers.js";
 import { mistakeCards } from "stapes/candidate/mistakes.js";
 import { parentsCard } from "stapes/candidate/parents.js";
+import { streamsCard } from "stapes/candidate/streams.js";
 import { episodesCard, testCard } from "stapes/candidate/test.js";
 import { Chart } from "stapes/chart.js";
 import { h, userText } from "stapes/dom.js";
@@ -142,6 +143,8 @@ async function draw(page, model, id, detail) {
       candidate.test
         ? testCard(candidate.test, search.caveats)
         : ui.caveats(row.is_refit ? search.caveats : search.dataset.caveats),
+      candidate.test?.streams && streamsCard("Test streams", candidate.test.streams),
+      candidate.val_streams && streamsCard("Validation streams", candidate.val_streams),
       candidate.val_episodes && episodesCard(candidate.val_episodes),
       layersCard(detail),
       h("div.halves", curve.node, speakersCard(detail)),

@@ -1,5 +1,6 @@
 // The four picks, always side by side, so that a useless one is plain to see.
 
+import { streamNotes } from "stapes/candidate/streams.js";
 import { h } from "stapes/dom.js";
 import { figure, figureList, percent, sentence } from "stapes/figures.js";
 import { bundleButton, candidateLink, tryLink } from "stapes/widgets.js";
@@ -39,6 +40,7 @@ function pickCard(id, name, pick) {
     h("p.large", pick.test ? tested : h("span.faint", "Untested")),
     h("p.note", pick.test ? intervalInWords(pick.test) : "Go by “Before refit”"),
     pick.test?.episodes && encoderNotes(pick.test.episodes),
+    pick.test?.streams && streamNotes(pick.test.streams),
     figureList(pick),
     h(
       "div.actions",

@@ -1,0 +1,1 @@
+"""A set of recordings as keywords, unknown words and noise."""

@@ -1,0 +1,53 @@
+"""Which of a set's labels are keywords, and what the rest become."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from stapes_core.dataset import BACKGROUND, UNKNOWN
+from stapes_core.errors import StapesError
+from stapes_datasets.inspection import Task
+from stapes_datasets.layouts.detect import open_listing
+from stapes_datasets.layouts.listing import Entry
+from stapes_datasets.text import name_key, printable, some_of
+
+NO_WORD_NAMES = frozenset(("silence", "background", "background noise", "noise"))
+_LABELS_SHOWN = 40
+
+
+def label_hints(
+    source: Path, pattern: str | None, task: Task | None, keywords: Sequence[str]
+) -> Sequence[str]:
+    """The keywords, if the set's names can't be read without them, as those of one word can't.
+
+    They are no hint otherwise: a few numbers would as well be those of takes.
+    """
+    if keywords:
+        with suppress(StapesError), open_listing(source, pattern, label=task) as listing:
+            if {name_key(entry.label) for entry in listing.entries} & {*map(name_key, keywords)}:
+                return ()
+    return keywords
+
+
+def find_keywords(names: Sequence[str], labels: Iterable[str]) -> list[str]:
+    """In the set's own spelling, and in the order given."""
+    spellings = {name_key(label): label for label in labels}
+    found = []
+    for name in map(printable, names):
+        if name_key(name) in (UNKNOWN, BACKGROUND):
+            raise StapesError(f'{name} means "none of these", so it can\'t be a keyword.')
+        if name_key(name) not in spellings:
+            have = some_of(spellings.values(), _LABELS_SHOWN)
+            raise StapesError(f"The data has no label {name!r} to be a keyword. It has: {have}.")
+        found.append(spellings[name_key(name)])
+    return list(dict.fromkeys(found))
+
+
+def relabelled(entries: Iterable[Entry], keywords: Sequence[str]) -> list[Entry]:
+    def label(name: str) -> str:
+        if name in keywords:
+            return name
+        return BACKGROUND if name_key(name).strip("_-") in NO_WORD_NAMES else UNKNOWN
+
+    return [replace(entry, label=label(entry.label)) for entry in entries]

@@ -1,0 +1,1 @@
+"""Training for keywords in a stream, and scoring on streams."""

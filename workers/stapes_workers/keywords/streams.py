@@ -1,0 +1,162 @@
+"""Plays a part's words in its noise to the chip's own listener, and counts the errors."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stapes_core.dataset import STORED_RATE_HZ
+from stapes_core.front_end import FrontEnd
+from stapes_core.listening import Event, ListeningCounts
+from stapes_core.spotting import (
+    LEVELS_DB,
+    SHOWN_THRESHOLDS,
+    Errors,
+    Level,
+    OperatingPoint,
+    Played,
+    Spotter,
+    StreamReport,
+)
+from stapes_datasets.audio import to_pcm
+from stapes_datasets.keywords.noise import NOISE_RMS
+from stapes_datasets.window import Pcm
+from stapes_firmware.graph import Graph
+from stapes_firmware.listening.host import Heard, Listener
+from stapes_firmware.listening.settings import default_listening
+from stapes_workers.keywords.scenes import Word
+
+MOST_OF_A_KIND = 2500  # keywords; other words
+THRESHOLDS = tuple(percent / 100 for percent in range(30, 100))
+_WORDS_IN_A_STREAM = 25
+# In windows: a word's place, what is free before the first and after the last, and how far from
+# the middle of its place a word may start to be, and an event may be to count as its own.
+_PLACE, _LEAD, _TAIL = 2, 1, 1
+_JITTER, _REACH = 0.1, 0.75
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Words in one unbroken stretch of the noise, which it never repeats."""
+
+    noise: slice
+    rows: NDArray[np.intp]
+    middles: NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Hearing:
+    """What a listener made of one stream."""
+
+    heard: list[Heard]
+    middles_s: NDArray[np.float64]
+    keywords: Sequence[str | None]  # None for another word
+
+
+def lay_out(rows: NDArray[np.intp], window: int, noise_samples: int) -> Iterator[Stream]:
+    """Each row once, in random order. The streams are spread evenly over the noise."""
+    rng = np.random.default_rng(0)
+    most = min((noise_samples // window - _LEAD - _TAIL) // _PLACE, _WORDS_IN_A_STREAM)
+    groups = np.array_split(rng.permutation(rows), ceil(len(rows) / most)) if len(rows) else []
+    for some, share in zip(groups, np.linspace(0, 1, len(groups)), strict=True):
+        samples = (_LEAD + _PLACE * len(some) + _TAIL) * window
+        start = int(share * (noise_samples - samples))
+        places = _LEAD + _PLACE * (np.arange(len(some)) + 0.5)
+        middles = (places + rng.uniform(-_JITTER, _JITTER, len(some))) * window
+        yield Stream(slice(start, start + samples), some, middles.astype(np.intp))
+
+
+def errors_in(hearing: Hearing, events: Sequence[Event], window_s: float) -> Errors:
+    found, accepted, in_noise = set(), set(), 0
+    for event in events:
+        near = np.flatnonzero(abs(hearing.middles_s - event.time_s) <= _REACH * window_s)
+        if not near.size:
+            in_noise += 1
+        elif (keyword := hearing.keywords[near[0]]) is None:
+            accepted.add(near[0])
+        elif keyword == event.label:
+            found.add(near[0])
+    keywords = sum(keyword is not None for keyword in hearing.keywords)
+    return Errors(keywords - len(found), len(accepted), len(events) - len(found), in_noise)
+
+
+def choose_threshold(errors: dict[float, Errors], played: Played, others_accepted: float) -> float:
+    """The lowest from which on no more than that share of the other words is accepted."""
+    most = others_accepted * played.other_words
+    too_low = [threshold for threshold, found in errors.items() if found.others_accepted > most]
+    return min((each for each in errors if each > max(too_low, default=0)), default=max(errors))
+
+
+def listen_to_streams(
+    spec: FrontEnd,
+    graph: Graph,
+    spotter: Spotter,
+    clips: Sequence[Pcm],
+    labels: NDArray[np.int32],
+    noise: Pcm,
+) -> StreamReport:
+    """Chooses the threshold too, unless the spotter has one."""
+    assert spotter.build
+    names, count, window = spotter.labels, spotter.keyword_count, len(clips[0])
+    listening = spotter.listening or default_listening(
+        spec, graph, spotter.build, names, names[count:]
+    )
+    assert listening
+    listener = Listener(spec, graph, spotter.build, names, listening)
+    rng = np.random.default_rng(0)
+    keywords, others = (
+        rng.permutation(np.flatnonzero(kind))[:MOST_OF_A_KIND]
+        for kind in (labels < count, labels == count)
+    )
+    played = Played(
+        keywords=len(keywords),
+        other_words=len(others),
+        words_s=(len(keywords) + len(others)) * window / STORED_RATE_HZ,
+        noise_s=len(noise) / STORED_RATE_HZ,
+    )
+    alone = Hearing(list(listener.hear([noise])), np.empty(0), ())
+    hearings: dict[int, list[Hearing]] = {snr_db: [] for snr_db in LEVELS_DB}
+    for stream in lay_out(np.concatenate([keywords, others]), window, len(noise)):
+        words = np.zeros(len(noise[stream.noise]), np.float32)
+        for row, middle in zip(stream.rows, stream.middles, strict=True):
+            word = Word.of(clips[row])
+            word.add_to(words, middle - word.length // 2, NOISE_RMS)
+        said = [names[label] if label < count else None for label in labels[stream.rows]]
+        for snr_db, each in hearings.items():
+            heard = listener.hear([to_pcm(words * 10 ** (snr_db / 20) + noise[stream.noise])])
+            each.append(Hearing(list(heard), stream.middles / STORED_RATE_HZ, said))
+
+    def errors(some: Sequence[Hearing], threshold: float) -> Errors:
+        found = (
+            errors_in(each, listener.events(each.heard, threshold), listener.plan.clip_s)
+            for each in (alone, *some)
+        )
+        return Errors(*map(sum, zip(*found, strict=True)))
+
+    def awake_share(some: Sequence[Hearing]) -> float:
+        counts: ListeningCounts = listener.counts(part for each in some for part in each.heard)
+        return listener.awake_share(counts)
+
+    if not spotter.listening:
+        worst = {
+            threshold: max(
+                (errors(some, threshold) for some in hearings.values()),
+                key=lambda found: found.others_accepted,
+            )
+            for threshold in THRESHOLDS
+        }
+        chosen = choose_threshold(worst, played, spotter.others_accepted)
+        listening = listening.model_copy(update={"threshold": chosen})
+    assert listening.threshold
+    levels = []
+    for snr_db, some in hearings.items():
+        shipped, *curve = (
+            OperatingPoint.of(threshold, errors(some, threshold), played)
+            for threshold in (listening.threshold, *SHOWN_THRESHOLDS)
+        )
+        levels.append(
+            Level(snr_db=snr_db, awake_share=awake_share(some), as_shipped=shipped, curve=curve)
+        )
+    return StreamReport.of(listening, played, levels, awake_share([alone]))
