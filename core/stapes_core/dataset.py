@@ -1,6 +1,6 @@
 """A set of recordings once it is decoded, cut to one length and split."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -9,7 +9,9 @@ from stapes_core.message import Digest, Message, is_none
 STORED_RATE_HZ = 16_000
 UNKNOWN, BACKGROUND = "_unknown_", "_background_"
 """The last two labels of a set of keywords."""
+NO_WORD_NAMES = frozenset(("silence", "background", "background noise", "noise"))
 LEAST_NOISE_WINDOWS = 5
+MOST_WORDS = 1000
 
 GroupKind = Literal["speaker", "recording", "clip"]
 """What never crosses a split: a speaker, a source recording or, if neither can be told, a clip."""
@@ -25,6 +27,9 @@ class ClipIndex(Message):
     paths: list[str]
     labels: list[int] = Field(description="Positions in `Dataset.labels`")
     groups: list[str] = Field(description="Speaker or source recording; the path if unknown")
+    words: list[Annotated[int, Field(ge=0, le=MOST_WORDS)]] | None = Field(
+        None, exclude_if=is_none, description="For keywords: what is said, by number; 0 is no word"
+    )
 
 
 class Part(Message):

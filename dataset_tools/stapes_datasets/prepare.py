@@ -104,7 +104,7 @@ def decoded(
 def store(found: Survey, split: Split, spool: IO[bytes], blobs: BlobStore) -> Dataset:
     inspection, noise = found.inspection, found.noise
     parts = {
-        name: _store_part(clips, inspection, split.grouped_by, spool, blobs)
+        name: _store_part(clips, found, split.grouped_by, spool, blobs)
         for name, clips in split.parts.items()
     }
     spotting = None
@@ -211,9 +211,10 @@ def read_labelled(
 
 
 def _store_part(
-    clips: list[Clip], found: Inspection, kind: GroupKind, spool: IO[bytes], blobs: BlobStore
+    clips: list[Clip], found: Survey, kind: GroupKind, spool: IO[bytes], blobs: BlobStore
 ) -> Part:
-    positions = {label: position for position, label in enumerate(found.labels)}
+    inspection, words = found.inspection, found.words
+    positions = {label: position for position, label in enumerate(inspection.labels)}
     # In an order that renaming or zipping the files doesn't change.
     clips = sorted(
         clips, key=lambda c: (positions[c.label], name_key(c.speaker or ""), c.fingerprint)
@@ -222,10 +223,11 @@ def _store_part(
         paths=[clip.path for clip in clips],
         labels=[positions[clip.label] for clip in clips],
         groups=[clip.path if kind == "clip" else clip.speaker or clip.path for clip in clips],
+        words=[words.get(clip.path, 0) for clip in clips] if words else None,
     )
-    windows = (cut_window(clip.samples(spool), found.window_ms) for clip in clips)
+    windows = (cut_window(clip.samples(spool), inspection.window_ms) for clip in clips)
     return Part(
-        audio=_store_pcm(windows, (len(clips), found.window_ms * SAMPLES_PER_MS), blobs),
+        audio=_store_pcm(windows, (len(clips), inspection.window_ms * SAMPLES_PER_MS), blobs),
         index=blobs.add(index.model_dump_json().encode()),
         clips=len(clips),
         groups=len(set(index.groups)),

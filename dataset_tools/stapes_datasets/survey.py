@@ -16,8 +16,7 @@ from stapes_datasets.class_split import split_classes
 from stapes_datasets.duplicates import deduplicate
 from stapes_datasets.files import File
 from stapes_datasets.inspection import Inspection, PartSummary, Skipped, SplitSummary, Task
-from stapes_datasets.keywords.labels import find_keywords, label_hints, relabelled
-from stapes_datasets.keywords.made_up import made_up_words
+from stapes_datasets.keywords.labels import find_keywords, label_hints, relabelled, word_numbers
 from stapes_datasets.keywords.noise import Noise, noise_files, read_noise, shortage
 from stapes_datasets.layouts.detect import open_listing
 from stapes_datasets.layouts.listing import Entry
@@ -49,6 +48,8 @@ class Survey:
     """Those that hold for any split by speaker."""
     split_noise: Noise | None = None
     """For keywords. `noise` is then its training part."""
+    words: dict[str, int] | None = None
+    """For keywords: by path, what each clip says."""
 
 
 def survey(
@@ -69,10 +70,11 @@ def survey(
         raise StapesError("An encoder learns its words on the chip, so it takes no `keywords`.")
     if noise_source and not keywords:
         raise StapesError("`noise` is only for `keywords`. Name them, as in `--keywords yes,no`.")
-    split_noise, hints = None, label_hints(source, pattern, label, keywords)
+    split_noise, words, hints = None, None, label_hints(source, pattern, label, keywords)
     with open_listing(source, pattern, hints, label) as listing:
         if keywords:
             keywords = find_keywords(keywords, (entry.label for entry in listing.entries))
+            words = word_numbers(listing.entries)
             listing.entries = relabelled(listing.entries, keywords)
             with noise_files(noise_source) if noise_source else nullcontext(listing.noise) as files:
                 split_noise, unreadable_noise = read_noise(files, seed)
@@ -104,6 +106,8 @@ def survey(
     if split_noise and not problems:
         made_up = []
         if sum(clip.label == UNKNOWN for clip in usable) < MIN_CLIPS_PER_LABEL:
+            from stapes_datasets.keywords.made_up import made_up_words  # few sets need speech
+
             made_up = made_up_words(sample, keywords, spool)
         clips, usable = clips + made_up, usable + made_up
         caveats += [_about_other_words(len(made_up)), split_noise.reason]
@@ -151,7 +155,7 @@ def survey(
         caveats=caveats,
         problems=problems,
     )
-    return Survey(inspection, split, noise, usable, kind, by_speaker, split_noise)
+    return Survey(inspection, split, noise, usable, kind, by_speaker, split_noise, words)
 
 
 def no_audio_error(source: Path, skipped: list[Skipped]) -> StapesError:
@@ -193,8 +197,8 @@ def _about_other_words(made_up: int) -> str:
             "likely to be accepted far more often than these: record some."
         )
     return (
-        "The other words that validate and test are those that training heard, from other "
-        "speakers. New words, and running speech, are likely to be accepted more often."
+        "The other words that validate and test are other clips of the words that training heard. "
+        "New words, and running speech, are likely to be accepted more often."
     )
 
 

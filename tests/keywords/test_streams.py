@@ -8,13 +8,14 @@ from listening.tones import SPECS, stream, tone_graph
 from stapes_core.battery import Battery
 from stapes_core.build import DEFAULT_BUILD
 from stapes_core.listening import Event
-from stapes_core.spotting import Errors, Spotter, poisson_bound, pooled
+from stapes_core.spotting import Errors, OperatingPoint, Played, Spotter, poisson_bound, pooled
 from stapes_datasets.keywords.noise import NOISE_RMS
 from stapes_services.search.spotting import flaw_in_streams
 from stapes_workers.keywords.examples import found_share
-from stapes_workers.keywords.scenes import Scenes, in_noise
+from stapes_workers.keywords.scenes import Clips, Scenes, in_noise
 from stapes_workers.keywords.streams import (
     Hearing,
+    choose_threshold,
     errors_in,
     lay_out,
     listen_to_streams,
@@ -90,6 +91,25 @@ def test_the_bound_is_poissons(count):
     assert poisson.cdf(count, poisson_bound(count)) == pytest.approx(0.05)
 
 
+def test_the_threshold_holds_at_every_level_and_keeps_a_margin_that_costs_nothing():
+    played = Played(keywords=100, other_words=100, words_s=200, noise_s=10)
+
+    def chosen(missed, accepted, accepted_at_0_db):
+        curves = {
+            snr_db: [
+                OperatingPoint.of((3 + n) / 10, Errors(*pair, 0, 0), played)
+                for n, pair in enumerate(zip(missed, counts, strict=True))
+            ]
+            for snr_db, counts in ((10, accepted), (0, accepted_at_0_db))
+        }
+        return choose_threshold(curves, 0.01)
+
+    assert chosen([0, 1, 9, 20, 30], [1, 1, 1, 0, 0], [5, 2, 1, 0, 0]) == 0.5
+    assert chosen([0, 1, 9, 20, 30], [1, 0, 0, 0, 0], [1, 0, 0, 0, 0]) == 0.4
+    assert chosen([0] * 5, [0] * 5, [0] * 5) == 0.5
+    assert chosen([0] * 5, [9] * 5, [0] * 5) == 0.7
+
+
 def test_the_battery_adds_up():
     battery = Battery.at(0.1)
     assert battery.average_ma == pytest.approx(0.33 + 1.2 + 0.65)
@@ -102,9 +122,10 @@ def test_the_level_is_of_the_word_and_not_of_the_silence_around_it():
 
 
 def test_only_a_whole_keyword_has_its_label():
-    scenes = Scenes([tone(0), tone(2)], np.array([0, 1]), 1, NOISE, np.random.default_rng(0))
+    clips = Clips([tone(0), tone(2)], np.array([0, 1]), np.array([1, 2]))
+    scenes = Scenes(clips, 1, NOISE, np.random.default_rng(0))
     ((pcm, labels),) = scenes.batches(400, 400)
-    labels, frames = np.array(labels), pcm.reshape(400, 25, 320) * np.hanning(320)
+    (labels, words), frames = np.transpose(labels), pcm.reshape(400, 25, 320) * np.hanning(320)
     power = abs(np.fft.rfft(frames)) ** 2
     has_tone = power[..., 6:11].sum(-1) > 0.5 * power[..., 6:11].sum(-1).max(1, keepdims=True)
     has_tone &= power[..., 6:11].sum(-1) > 0.4 * power.sum(-1)
@@ -112,7 +133,7 @@ def test_only_a_whole_keyword_has_its_label():
     assert np.median(lengths[labels == 0]) >= 7
     assert 0.1 < np.mean((lengths[labels == 1] >= 1) & (lengths[labels == 1] <= 6)) < 0.5
     assert np.ptp(np.quantile(has_tone[labels == 0].argmax(1), (0.1, 0.9))) >= 6
-    assert set(labels) == {0, 1, 2}
+    assert set(zip(labels, words, strict=True)) == {(0, 1), (1, 2), (1, 0), (2, 0)}
 
 
 def test_a_keyword_is_found_only_above_the_other_words():

@@ -56,21 +56,30 @@ class Objective:
         changes, rolls = self.recipe.augmentation, iter(ops.unstack(dice))
         x = real_input(_pick_frames(features, rows, changes, rolls), self.input_quantization)
         x = _change_bands(x, changes, rolls)
-        count, smoothing = self.network.layers[-1].shape[2], self.recipe.label_smoothing
-        targets = np.eye(count, dtype=np.float32) * (1 - smoothing) + smoothing / count
-        y = ops.take(targets, ops.take(labels, rows, axis=0), axis=0)
+        y = self.targets(ops.take(labels, rows, axis=0))
         if changes.mixing:
             share = ops.square(next(rolls)) * changes.mixing
             x = x + (ops.flip(x, 0) - x) * share[:, :, None]
             y = y + (ops.flip(y, 0) - y) * share
         return x, y
 
+    def targets(self, labels: Array) -> Array:
+        return smoothed(labels, self.network.layers[-1].shape[2], self.recipe.label_smoothing)
+
+    def log_shares(self, logits: Array) -> Array:
+        return ops.log_softmax(logits)
+
     def logits(self, weights: Array, x: Array, batch_norm: BatchNorm) -> Array:
         return self.network.run(weights, x, batch_norm)[-1]
 
     def loss(self, weights: Array, x: Array, y: Array, batch_norm: BatchNorm) -> Array:
         logits = self.logits(weights, x, batch_norm)
-        return ops.sum(ops.log_softmax(logits) * y) * (-1 / BATCH_CLIPS)
+        return ops.sum(self.log_shares(logits) * y) * (-1 / BATCH_CLIPS)
+
+
+def smoothed(labels: Array, count: int, smoothing: float) -> Array:
+    targets = np.eye(count, dtype=np.float32) * (1 - smoothing) + smoothing / count
+    return ops.take(targets, labels, axis=0)
 
 
 def _pick_frames(

@@ -1,6 +1,6 @@
 """From a genome and features to a trained int8 graph."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from math import ceil
@@ -65,7 +65,7 @@ def train(
     features: NDArray[np.int8],
     labels: NDArray[np.int32],
     rng: np.random.Generator,
-    objective: type[Objective] = Objective,
+    objective: Callable[[Network, Recipe, Quantization], Objective] = Objective,
 ) -> FloatModel:
     sample = features[rng.permutation(len(features))[:CALIBRATION_CLIPS]]
     # With this quantisation the network sees mean 0 and deviation 1, at no cost on the chip.

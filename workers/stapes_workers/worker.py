@@ -47,6 +47,7 @@ from stapes_workers.encoder.training import train_encoder
 from stapes_workers.features import AS_RECORDED, Examples, FeatureCache, Take
 from stapes_workers.keywords import examples as keywords
 from stapes_workers.keywords.streams import listen_to_streams
+from stapes_workers.keywords.training import train_spotter
 from stapes_workers.rerecording import Pcm
 from stapes_workers.training import FloatModel, train
 
@@ -207,7 +208,8 @@ class Worker:
             return self._fit_as_published(job, recipe, without)
         layers, rng = unfold(job.genome, job.label_count), np.random.default_rng(job.seed)
         if job.spotter:
-            return train(layers, recipe, *keywords.scenes(self.cache, job, recipe, without), rng)
+            scenes = keywords.scenes(self.cache, job, recipe, without)
+            return train_spotter(layers, recipe, *scenes, rng)
         examples = Examples.join(self._examples(job, recipe, job.genome.front_end))
         if without is not None:
             examples = examples[examples.groups != without]
@@ -273,7 +275,7 @@ class Worker:
             return None
         clips = keywords.clips_of(self.cache, parts, speaker, only=speaker is not None)
         noise = keywords.read_noise(self.cache, spotter.noise)
-        return listen_to_streams(spec, graph, spotter, *clips, noise)
+        return listen_to_streams(spec, graph, spotter, clips.pcm, clips.labels, noise)
 
     def _inputs(
         self, graph: Graph, spec: FrontEnd, part: Part, take: Take = AS_RECORDED

@@ -5,14 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from stapes_core.dataset import BACKGROUND, UNKNOWN
+from stapes_core.dataset import BACKGROUND, MOST_WORDS, NO_WORD_NAMES, UNKNOWN
 from stapes_core.errors import StapesError
 from stapes_datasets.inspection import Task
 from stapes_datasets.layouts.detect import open_listing
 from stapes_datasets.layouts.listing import Entry
-from stapes_datasets.text import name_key, printable, some_of
+from stapes_datasets.text import name_key, printable, some_of, tally
 
-NO_WORD_NAMES = frozenset(("silence", "background", "background noise", "noise"))
 _LABELS_SHOWN = 40
 
 
@@ -42,6 +41,12 @@ def find_keywords(names: Sequence[str], labels: Iterable[str]) -> list[str]:
             raise StapesError(f"The data has no label {name!r} to be a keyword. It has: {have}.")
         found.append(spellings[name_key(name)])
     return list(dict.fromkeys(found))
+
+
+def word_numbers(entries: Sequence[Entry]) -> dict[str, int]:
+    """By path, from 1. Words past the most share the last number."""
+    numbers = {label: n for n, label in enumerate(tally(entry.label for entry in entries), 1)}
+    return {entry.file.name: min(numbers[entry.label], MOST_WORDS) for entry in entries}
 
 
 def relabelled(entries: Iterable[Entry], keywords: Sequence[str]) -> list[Entry]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from stapes_core.build import SCORE_ONE, Build
 from stapes_core.chip import NRF52840
+from stapes_core.dataset import NO_WORD_NAMES
 from stapes_core.front_end import FrontEnd
 from stapes_core.listening import Listening
-from stapes_datasets.keywords.labels import NO_WORD_NAMES
 from stapes_datasets.text import name_key, some_of
 from stapes_firmware.graph import Graph
 from stapes_firmware.listening.cost import window_cycles

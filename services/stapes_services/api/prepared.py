@@ -50,6 +50,7 @@ def _describes(path: Path, part: Part, label_count: int) -> bool:
         return False
     return (
         len(index.paths) == len(index.labels) == len(index.groups) == part.clips
+        and (index.words is None or len(index.words) == part.clips)
         and len(set(index.groups)) == part.groups
         and all(0 <= label < label_count for label in index.labels)
     )

@@ -60,8 +60,9 @@ def unpack(folder: Path) -> Unpacked:
     try:
         _refuse_bomb(archive)
         blobs = BlobStore(folder / FILES)
-        options = dict(how) | {"keywords": listed_words(how.keywords or "")}
-        return Unpacked(found=prepare(archive, blobs, **options))
+        options = how.model_dump(exclude={"keywords"})
+        keywords = listed_words(how.keywords or "")
+        return Unpacked(found=prepare(archive, blobs, **options, keywords=keywords))
     except StapesError as error:
         return Unpacked(refusal=str(error).replace(str(archive), "The upload"))
 

@@ -6,7 +6,7 @@ from itertools import chain, compress
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes_core.dataset import Part
+from stapes_core.dataset import ClipIndex, Part
 from stapes_core.front_end import FrontEnd
 from stapes_core.jobs import FoldJob, TrainJob
 from stapes_core.message import Digest
@@ -16,7 +16,7 @@ from stapes_datasets.window import Pcm
 from stapes_firmware.front_end import log_mel, normalize
 from stapes_firmware.front_end.samples import front_end_samples
 from stapes_workers.features import FeatureCache
-from stapes_workers.keywords.scenes import Scenes, in_noise
+from stapes_workers.keywords.scenes import Clips, Scenes, in_noise
 
 _USES_OF_A_SCENE = 6
 _USUAL_SCENES, _MOST_SCENES = 30_000, 100_000
@@ -25,11 +25,15 @@ _AT_ONCE = 64
 
 def clips_of(
     cache: FeatureCache, parts: Sequence[Part], speaker: str | None = None, only: bool = False
-) -> tuple[list[Pcm], NDArray[np.int32]]:
+) -> Clips:
     """Without that speaker's, or `only` those. The clips stay mapped."""
-    labels, groups = map(np.concatenate, zip(*map(cache.index, parts), strict=True))
-    kept = (groups == speaker) == only
-    return list(compress(chain(*map(cache.windows, parts)), kept)), labels[kept]
+    indexes = [ClipIndex.model_validate_json(cache.blobs.path(p.index).read_bytes()) for p in parts]
+    kept = np.array([(group == speaker) == only for index in indexes for group in index.groups])
+    return Clips(
+        list(compress(chain(*map(cache.windows, parts)), kept)),
+        np.concatenate([index.labels for index in indexes])[kept],
+        np.concatenate([index.words or [0] * len(index.labels) for index in indexes])[kept],
+    )
 
 
 def read_noise(cache: FeatureCache, noise: Digest) -> Pcm:
@@ -39,16 +43,16 @@ def read_noise(cache: FeatureCache, noise: Digest) -> Pcm:
 def scenes(
     cache: FeatureCache, job: TrainJob | FoldJob, recipe: Recipe, without: str | None
 ) -> tuple[NDArray[np.int8], NDArray[np.int32]]:
-    """Features and labels. Candidates with the same front end share them."""
+    """Features, and each one's label and word. Candidates with the same front end share them."""
     assert job.spotter and job.noise
-    spec, (clips, labels) = job.genome.front_end, clips_of(cache, job.parts, without)
-    most = min(max(_USUAL_SCENES, 2 * len(clips)), _MOST_SCENES)
+    spec, clips = job.genome.front_end, clips_of(cache, job.parts, without)
+    most = min(max(_USUAL_SCENES, 2 * len(clips.pcm)), _MOST_SCENES)
     count = min(max(recipe.steps * BATCH_CLIPS // _USES_OF_A_SCENE, BATCH_CLIPS), most)
-    makings = clips, labels, job.spotter.keyword_count, read_noise(cache, job.noise)
+    makings = clips, job.spotter.keyword_count, read_noise(cache, job.noise)
 
     def made(count: int) -> NDArray[np.void]:
         shape = spec.frames, spec.mel_bands
-        rows = np.empty(count, [("levels", np.int8, shape), ("label", np.int32)])
+        rows = np.empty(count, [("levels", np.int8, shape), ("label", np.int32, 2)])
         batches = Scenes(*makings, np.random.default_rng(0)).batches(count, _AT_ONCE)
         for start, (pcm, own) in zip(range(0, count, _AT_ONCE), batches, strict=True):
             some = rows[start : start + _AT_ONCE]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +34,12 @@ _WORD_RMS = 1500
 _FADE_SAMPLES = 10 * SAMPLES_PER_MS
 
 
+class Clips(NamedTuple):
+    pcm: list[Pcm]
+    labels: NDArray[np.int32]
+    words: NDArray[np.int32]  # as in `ClipIndex`
+
+
 @dataclass(frozen=True)
 class Word:
     """A clip whose sound has a deviation of 1, and fades at both ends."""
@@ -40,17 +47,19 @@ class Word:
     samples: Sound
     start: int
     end: int
+    number: int = 0
 
     @classmethod
-    def of(cls, clip: Pcm, extent: tuple[int, int] | None = None) -> "Word":
+    def of(cls, clip: Pcm, extent: tuple[int, int] | None = None, number: int = 0) -> "Word":
         start, end = extent or _extent(clip)
-        samples = clip / np.float32(max(clip[start:end].std(dtype=np.float32), 1))
+        samples = clip.astype(np.float32)
+        samples /= max(samples[start:end].std(), 1)
         ends = np.flatnonzero(clip)  # a short take was padded with zeros
         if len(ends) > 2 * _FADE_SAMPLES:
             fade = np.linspace(0, 1, _FADE_SAMPLES, dtype=np.float32)
             samples[ends[0] :][:_FADE_SAMPLES] *= fade
             samples[ends[-1] :: -1][:_FADE_SAMPLES] *= fade
-        return cls(samples, start, end)
+        return cls(samples, start, end, number)
 
     @property
     def length(self) -> int:
@@ -68,7 +77,7 @@ class Word:
         before = places.astype(np.intp).clip(max=len(self.samples) - 2)
         left, right = self.samples[before], self.samples[before + 1]
         samples = left + (right - left) * (places - np.floor(places))
-        return Word(samples, int(self.start / speed), int(self.end / speed))
+        return Word(samples, int(self.start / speed), int(self.end / speed), self.number)
 
 
 def in_noise(clip: Pcm, noise: Pcm, snr_db: float, rng: np.random.Generator) -> Pcm:
@@ -78,37 +87,38 @@ def in_noise(clip: Pcm, noise: Pcm, snr_db: float, rng: np.random.Generator) -> 
 
 
 class Scenes:
-    """Windows without end, made from some rows of `clips`. Only a whole keyword has its label."""
+    """Windows without end, made from clips. Only a whole keyword has its label."""
 
     def __init__(
         self,
-        clips: list[Pcm],
-        labels: NDArray[np.int32],
+        clips: Clips,
         keyword_count: int,
         noise: Pcm,
         rng: np.random.Generator,
     ) -> None:
         self.clips, self.noise, self.rng = clips, noise, rng
-        self.size = len(clips[0])
+        self.size, labels = len(clips.pcm[0]), clips.labels
         self.unknown, self.background = keyword_count, keyword_count + 1
         self._rows = {int(label): np.flatnonzero(labels == label) for label in np.unique(labels)}
         self._keywords = [label for label in self._rows if label < keyword_count]
-        self._extent = cache(lambda row: _extent(clips[row]))
+        self._extent = cache(lambda row: _extent(clips.pcm[row]))
 
-    def batches(self, count: int, size: int) -> Iterator[tuple[Pcm, list[int]]]:
+    def batches(self, count: int, size: int) -> Iterator[tuple[Pcm, list[tuple[int, int]]]]:
+        """With the label of each, and the number of its word."""
         kinds = iter(self.rng.choice(list(_SHARES), count, p=list(_SHARES.values())))
         while made := [self._scene(kind) for kind in islice(kinds, size)]:
             yield np.stack([pcm for pcm, _ in made]), [label for _, label in made]
 
-    def _scene(self, kind: str) -> tuple[Pcm, int]:
+    def _scene(self, kind: str) -> tuple[Pcm, tuple[int, int]]:
         rng, sound = self.rng, np.zeros(self.size, np.float32)
         if kind == "background":
-            label = self.background
+            label = self.background, 0
             self._add_background(sound)
         else:
             keyword = self._any_keyword()
-            label = keyword if kind == "keyword" else self.unknown
             word, start = self._placed(kind, keyword)
+            number = 0 if kind == "cut_keyword" else word.number
+            label = keyword if kind == "keyword" else self.unknown, number
             word.add_to(sound, start)
             if rng.random() < _NEIGHBOUR_SHARE:
                 self._add_neighbour(sound, start, start + word.length)
@@ -139,7 +149,8 @@ class Scenes:
         if label not in self._rows:  # without the speaker who is held out
             return self._false_keyword(self._any_keyword())
         row = self.rng.choice(self._rows[label])
-        return Word.of(self.clips[row], self._extent(row)).faster(self.rng.uniform(*_SPEEDS))
+        word = Word.of(self.clips.pcm[row], self._extent(row), self.clips.words[row])
+        return word.faster(self.rng.uniform(*_SPEEDS))
 
     def _any_keyword(self) -> int:
         return self._keywords[self.rng.integers(len(self._keywords))]

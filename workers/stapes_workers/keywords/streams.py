@@ -1,6 +1,6 @@
 """Plays a part's words in its noise to the chip's own listener, and counts the errors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
 
@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from stapes_core.dataset import STORED_RATE_HZ
 from stapes_core.front_end import FrontEnd
-from stapes_core.listening import Event, ListeningCounts
+from stapes_core.listening import Event
 from stapes_core.spotting import (
     LEVELS_DB,
     SHOWN_THRESHOLDS,
+    USUAL_DB,
     Errors,
     Level,
     OperatingPoint,
@@ -30,11 +31,12 @@ from stapes_workers.keywords.scenes import Word
 
 MOST_OF_A_KIND = 2500  # keywords; other words
 THRESHOLDS = tuple(percent / 100 for percent in range(30, 100))
+_MISSES_FOR_AN_ACCEPT = 5  # as shares: other words are said far more often than keywords
 _WORDS_IN_A_STREAM = 25
-# In windows: a word's place, what is free before the first and after the last, and how far from
-# the middle of its place a word may start to be, and an event may be to count as its own.
-_PLACE, _LEAD, _TAIL = 2, 1, 1
-_JITTER, _REACH = 0.1, 0.75
+# These are in windows.
+_PLACE, _LEAD, _TAIL = 2, 1, 1  # for each word; before the first; after the last
+_JITTER = 0.1  # of a word in its place
+_REACH = 0.75  # from a word to an event that is its own
 
 
 @dataclass(frozen=True)
@@ -82,11 +84,23 @@ def errors_in(hearing: Hearing, events: Sequence[Event], window_s: float) -> Err
     return Errors(keywords - len(found), len(accepted), len(events) - len(found), in_noise)
 
 
-def choose_threshold(errors: dict[float, Errors], played: Played, others_accepted: float) -> float:
-    """The lowest from which on no more than that share of the other words is accepted."""
-    most = others_accepted * played.other_words
-    too_low = [threshold for threshold, found in errors.items() if found.others_accepted > most]
-    return min((each for each in errors if each > max(too_low, default=0)), default=max(errors))
+def choose_threshold(curves: Mapping[int, Sequence[OperatingPoint]], most_accepted: float) -> float:
+    """`curves` are each level's, at the same rising thresholds.
+
+    Of those that accept few enough other words at every level, it errs least at the usual one.
+    """
+    allowed = [
+        usual
+        for usual, *points in zip(curves[USUAL_DB], *curves.values(), strict=True)
+        if all(point.others_accepted_share <= most_accepted for point in points)
+    ]
+    if not allowed:
+        return curves[USUAL_DB][-1].threshold
+    costs = [
+        each.missed_share + _MISSES_FOR_AN_ACCEPT * each.others_accepted_share for each in allowed
+    ]
+    best = [each for each, cost in zip(allowed, costs, strict=True) if cost == min(costs)]
+    return best[len(best) // 2].threshold
 
 
 def listen_to_streams(
@@ -135,27 +149,21 @@ def listen_to_streams(
         )
         return Errors(*map(sum, zip(*found, strict=True)))
 
+    def points(some: Sequence[Hearing], thresholds: Sequence[float]) -> list[OperatingPoint]:
+        return [OperatingPoint.of(each, errors(some, each), played) for each in thresholds]
+
     def awake_share(some: Sequence[Hearing]) -> float:
-        counts: ListeningCounts = listener.counts(part for each in some for part in each.heard)
+        counts = listener.counts(part for each in some for part in each.heard)
         return listener.awake_share(counts)
 
     if not spotter.listening:
-        worst = {
-            threshold: max(
-                (errors(some, threshold) for some in hearings.values()),
-                key=lambda found: found.others_accepted,
-            )
-            for threshold in THRESHOLDS
-        }
-        chosen = choose_threshold(worst, played, spotter.others_accepted)
+        curves = {snr_db: points(some, THRESHOLDS) for snr_db, some in hearings.items()}
+        chosen = choose_threshold(curves, spotter.others_accepted)
         listening = listening.model_copy(update={"threshold": chosen})
     assert listening.threshold
     levels = []
     for snr_db, some in hearings.items():
-        shipped, *curve = (
-            OperatingPoint.of(threshold, errors(some, threshold), played)
-            for threshold in (listening.threshold, *SHOWN_THRESHOLDS)
-        )
+        shipped, *curve = points(some, (listening.threshold, *SHOWN_THRESHOLDS))
         levels.append(
             Level(snr_db=snr_db, awake_share=awake_share(some), as_shipped=shipped, curve=curve)
         )
