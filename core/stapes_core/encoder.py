@@ -7,8 +7,8 @@ from typing import Self
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from stapes_core.build import SCORE_ONE
-from stapes_core.episodes import Episodes, draw_episodes, usable_classes
+from stapes_core.build import Calibration, Threshold
+from stapes_core.episodes import Episodes, draw_episodes, usable_classes, validation_episodes
 from stapes_core.errors import StapesError
 from stapes_core.message import Message
 
@@ -26,7 +26,7 @@ class Encoding(Message):
 
 
 class OperatingPoint(Message):
-    threshold: int = Field(ge=-SCORE_ONE, le=SCORE_ONE + 1, description="16384 is a cosine of 1")
+    threshold: Threshold = Field(description="16384 is a cosine of 1")
     accuracy: float = Field(ge=0, le=1, description="On known classes; a rejected clip is wrong")
     unknown_accepted: float = Field(ge=0, le=1)
 
@@ -39,7 +39,7 @@ class OpenSet(Message):
     at_target: OperatingPoint = Field(
         description="At the threshold that accepts the wanted share of these very unknown clips"
     )
-    as_shipped: OperatingPoint = Field(description="At the threshold that validation gave")
+    as_shipped: OperatingPoint = Field(description="At validation's threshold for these sizes")
 
 
 class EpisodeReport(Message):
@@ -49,7 +49,9 @@ class EpisodeReport(Message):
     episodes: int = Field(gt=0)
     accuracy: float = Field(ge=0, le=1, description="With nothing rejected")
     margin: float = Field(ge=0, description="95%, over the draw of episodes from these clips alone")
+    with_rejection: OpenSet = Field(description="Of these ways and shots, if a class is left over")
     open_set: OpenSet
+    calibration: Calibration = Field(description="Validation's, which the bundle ships with")
 
     @property
     def query_count(self) -> int:
@@ -66,19 +68,20 @@ class Exam:
     """A part's episodes. They have fewer ways if it has few classes."""
 
     closed: Episodes
+    with_rejection: Episodes
     open: Episodes
 
     @classmethod
     def draw(cls, labels: ArrayLike, groups: ArrayLike, encoding: Encoding, count: int) -> Self:
         """Raises `StapesError` if the part is too small for any."""
+        closed = validation_episodes(labels, groups, encoding.ways, encoding.shots, count)
         classes = len(usable_classes(labels, groups, encoding.shots))
-        ways = max(min(encoding.ways, classes), 2)
-        closed = draw_episodes(labels, groups, ways, encoding.shots, count=count)
 
-        def with_unknown(shots: int) -> Episodes:
-            ways = min(OPEN_WAYS, classes - 1)
+        def with_unknown(most_ways: int, shots: int) -> Episodes:
+            ways = min(most_ways, classes - 1)
             return draw_episodes(labels, groups, ways, shots, count=count, unknown=UNKNOWN_CLIPS)
 
+        usual = closed, with_unknown(encoding.ways, encoding.shots)
         with suppress(StapesError):
-            return cls(closed, with_unknown(max(OPEN_SHOTS, encoding.shots)))
-        return cls(closed, with_unknown(encoding.shots))
+            return cls(*usual, with_unknown(OPEN_WAYS, max(OPEN_SHOTS, encoding.shots)))
+        return cls(*usual, with_unknown(OPEN_WAYS, encoding.shots))

@@ -10,13 +10,18 @@ from stapes_core.space_config import SpaceConfig
 MOST_POOLED_VALUES = 1024  # fitting the embedding to them takes the cube of it
 
 _OWN_VALUES: dict[str, Genes] = {
+    "front_end": {"fft_ms": (32, 64), "mel_bands": (32, 40)},
     "temporal": {"channels": (*DEFAULT_SPACE.temporal.channels, 160, 192, 256)},
     "head": {"summary": ("average", "max"), "hidden_units": (0,)},
 }
 
 
 class EncoderSpace(SearchSpace):
-    """Its outputs are an embedding, which is best made from many pooled channels."""
+    """Its outputs are an embedding, which is best made from many pooled channels.
+
+    It must serve words that it never heard, and a few validation words can't show which
+    frequencies or moments those will need. So by default its front end leaves none out.
+    """
 
     def __init__(
         self, window_ms: int, recorded_rate_hz: int, embedding_size: int, config: SpaceConfig
@@ -26,6 +31,19 @@ class EncoderSpace(SearchSpace):
             usual = dict(getattr(DEFAULT_SPACE, part))
             values[part] |= {k: own for k, own in genes.items() if values[part][k] == usual[k]}
         super().__init__(window_ms, recorded_rate_hz, embedding_size, SpaceConfig(**values))
+        front = self.choices["front_end"] = dict(self.choices["front_end"])
+        if not config.front_end.rate_hz:
+            front["rate_hz"] = front["rate_hz"][-1:]
+        self._is_gapless = not config.front_end.hop_ms
+        if self._is_gapless:
+            hops_ms = {min(hop, fft) for hop in front["hop_ms"] for fft in front["fft_ms"]}
+            front["hop_ms"] = sorted(hops_ms, reverse=True)
+
+    def genome(self, genes: Genes) -> Genome:
+        front = genes["front_end"]
+        if self._is_gapless:
+            front = front | {"hop_ms": min(front["hop_ms"], front["fft_ms"])}
+        return super().genome(genes | {"front_end": front})
 
     def design(self, rng: Random) -> Genome:
         """A classifier's design with short kernels and then a wide layer, averaged over time.
@@ -35,7 +53,8 @@ class EncoderSpace(SearchSpace):
         temporal, design = self.choices["temporal"], super().design
 
         def draw() -> Genes:
-            genes = genes_of(design(rng))
+            genes, front = genes_of(design(rng)), self.choices["front_end"]
+            genes["front_end"] |= {name: rng.choice(front[name]) for name in ("fft_ms", "hop_ms")}
             blocks = genes["temporal"][: max(self.depths["temporal"][-1] - 1, 0)]
             for block in blocks:
                 block["kernel"] = nearest(

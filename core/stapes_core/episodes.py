@@ -26,11 +26,15 @@ class Episodes:
     unknown: Rows
     """[episodes, unknown], of classes that are not in the episode."""
 
+    def right(self, scores: NDArray[np.generic]) -> NDArray[np.bool_]:
+        """[episodes, ways * queries], from scores [episodes, ways * queries, ways]."""
+        _, ways, queries = self.queries.shape
+        best = scores.argmax(-1).reshape(len(self.queries), -1)
+        return np.asarray(best == np.repeat(np.arange(ways), queries))
+
     def accuracies(self, scores: NDArray[np.generic]) -> NDArray[np.float64]:
-        """Each episode's, from scores [episodes, ways * queries, ways]."""
-        ways = np.arange(self.queries.shape[1])[:, None]
-        right = scores.argmax(-1).reshape(self.queries.shape) == ways
-        return np.asarray(right.mean((1, 2)))
+        """Each episode's."""
+        return np.asarray(self.right(scores).mean(1))
 
 
 class Estimate(Message):

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field, TypeAdapter
 
 from stapes_core.baselines import Baseline
-from stapes_core.build import Build
+from stapes_core.build import Build, Calibration
 from stapes_core.dataset import Part
 from stapes_core.encoder import Encoding, EpisodeReport
 from stapes_core.errors import FailureKind
@@ -159,7 +159,7 @@ class ScoreJob(Message):
     model: Digest
     part: Part
     encoding: Encoding | None = Field(None, exclude_if=is_none)
-    threshold: int | None = Field(None, exclude_if=is_none, description="An encoder's, as shipped")
+    calibration: Calibration | None = Field(None, exclude_if=is_none, description="As shipped")
     spotter: Spotter | None = Field(None, exclude_if=is_none)
 
     def blobs(self) -> list[Digest]:

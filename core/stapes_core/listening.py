@@ -113,7 +113,7 @@ class Listened(ListeningCounts):
 
     path: str
     events: list[Event]
-    threshold: float
+    threshold: float | None = Field(description="None if each class has its calibrated one")
     awake_share: float = Field(description="Of the nRF52840's time")
     origin: Literal["modelled"] = Field("modelled", description="Of `awake_share`")
     emulated: Emulated | None = Field(None, description="None if the host alone ran")

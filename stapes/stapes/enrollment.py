@@ -25,6 +25,7 @@ def enroll(
     *,
     remove: Sequence[str] = (),
     threshold: float | None = None,
+    calibrated: bool = False,
     most_classes: int | None = None,
     name: str | None = None,
     pattern: str | None = None,
@@ -35,9 +36,9 @@ def enroll(
 ) -> Enrolled:
     """Removes classes, then enrolls each clip of `data`, and writes the bundle to `output`.
 
-    `output` may be `bundle` itself. `threshold` is a cosine, and `name` the one class of all of
-    `data`. The host, the emulated board and the board at `port`, whose firmware is replaced, all
-    give the same bytes.
+    `output` may be `bundle` itself. `threshold` is one cosine for all classes, and `calibrated`
+    goes back to the search's. `name` is the one class of all of `data`. The host, the emulated
+    board and the board at `port`, whose firmware is replaced, all give the same bytes.
     """
     from stapes_firmware.bundle import Bundle, Enrolled, rewrite_bundle
     from stapes_firmware.bundle.enrolling import Enrolling
@@ -45,11 +46,14 @@ def enroll(
 
     if emulate and port:
         raise StapesError("Give --emulate or --port, not both.")
+    if calibrated and threshold is not None:
+        raise StapesError("Give --threshold or --calibrated, not both.")
     if data is None and (name or pattern or label):
         raise StapesError("--name, --pattern and --label describe clips, but none are given.")
-    if data is None and not (remove or port) and threshold is None and most_classes is None:
+    is_kept = threshold is None and most_classes is None and not calibrated
+    if data is None and is_kept and not (remove or port):
         raise StapesError("There is nothing to do. Give clips to enroll, --remove or --threshold.")
-    loaded = Bundle.load(bundle).with_enrollment(threshold, most_classes)
+    loaded = Bundle.load(bundle).with_enrollment(threshold, most_classes, calibrated)
     enrolling = Enrolling(loaded, keep_changes=bool(emulate or port))
     check_place(Path(output))
     setup = _setup(port, flasher) if port else None
@@ -66,7 +70,8 @@ def enroll(
         ran_on=setup.name if setup else "emulated board" if emulate else "host",
         classes={each.name: each.examples for each in classes},
         most_classes=loaded.encoder.enrollment.most_classes,
-        threshold=loaded.threshold,
+        thresholds=loaded.thresholds(classes),
+        calibrated=loaded.threshold is None,
         added=dict(enrolling.added),
         removed=enrolling.removed,
         skipped=enrolling.skipped,

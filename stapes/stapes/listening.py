@@ -47,13 +47,15 @@ def listen(
         events = listener.events(counted(listener.hear(stream)), threshold)
         if emulate:
             events, emulated = _emulate(Path(bundle), stream, events)
+    if threshold is None and (own := listener.plan.threshold) is not None:
+        threshold = round(own / SCORE_ONE, 3)
     duration_s = stream.recording.duration_s
     times_s = (round(min(max(each.time_s - stream.lead_s, 0), duration_s), 3) for each in events)
     return Listened(
         **dict(counts) | {"duration_s": duration_s},
         path=printable(str(file)),
         events=[e.model_copy(update={"time_s": t}) for e, t in zip(events, times_s, strict=True)],
-        threshold=round(listener.plan.threshold / SCORE_ONE, 3) if threshold is None else threshold,
+        threshold=threshold,
         awake_share=emulated.awake_share if emulated else listener.awake_share(counts),
         emulated=emulated,
     )

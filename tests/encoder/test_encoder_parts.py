@@ -6,9 +6,11 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from stapes_core.encoder import Encoding, Exam
 from stapes_core.encoder_space import EncoderSpace
+from stapes_core.episodes import draw_episodes
 from stapes_core.front_end import FrontEnd
 from stapes_core.layers import unfold
 from stapes_core.space_config import SpaceConfig
+from stapes_firmware.enrollment.host import calibrated_threshold
 from stapes_workers.encoder import scoring, splicing, training
 from stapes_workers.features import Examples
 
@@ -80,18 +82,47 @@ def test_the_threshold_is_the_least_that_keeps_to_the_share_even_among_ties(shar
     assert (scores >= threshold).mean() <= share < (scores >= threshold - 1).mean()
 
 
-def test_a_threshold_from_few_classes_holds_for_ten():
-    def open_set(classes, shipped=None):
-        rng, (labels, groups) = np.random.default_rng(classes), grid(classes, 40, 5)
-        values = rng.integers(-100, 101, (len(labels), 32)).astype(np.int8)
-        exam = Exam.draw(labels, groups, ENCODING, 200)
-        return scoring.report(scoring.Embeddings(values, 0), exam, 0.1, shipped).open_set
+def made_up_words(classes, speakers):
+    """As with real words, all have something in common, so an unknown one's cosine grows as more
+    examples cancel a prototype's noise."""
+    rng, (labels, groups) = np.random.default_rng(classes), grid(classes, speakers, 5)
+    values = rng.normal(15, 20, (len(labels), 64))
+    values[:, :classes] += 100 * np.eye(classes)[labels]
+    return scoring.Embeddings(values.clip(-128, 127).astype(np.int8), 0), labels, groups
 
-    validation = open_set(4)
-    test = open_set(12, validation.as_shipped.threshold)
-    assert (validation.ways, test.ways, test.shots) == (3, 10, 10)
-    assert validation.as_shipped.unknown_accepted < 0.035
-    assert test.as_shipped.unknown_accepted == pytest.approx(0.1, abs=0.025)
+
+def test_thresholds_from_few_classes_hold_for_any_numbers_of_examples_and_classes():
+    embeddings, *index = made_up_words(5, 60)
+    shipped = scoring.report(embeddings, Exam.draw(*index, ENCODING, 200), 0.1).calibration
+    embeddings, *index = made_up_words(12, 20)
+    for ways, shots in (1, 1), (2, 10), (6, 1), (6, 5), (10, 3), (10, 10):
+        episodes = draw_episodes(*index, ways, shots, count=100, unknown=30)
+        best = embeddings.scores(episodes, episodes.unknown).max(-1)
+        accepted = (best >= calibrated_threshold(shipped, shots, ways)).mean()
+        assert 0.05 < accepted < 0.15, (ways, shots)
+
+
+def test_a_rejected_query_is_wrong_in_episodes_of_both_sizes():
+    embeddings, *index = made_up_words(12, 8)
+    exam = Exam.draw(*index, ENCODING, 20)
+    found = scoring.report(embeddings, exam, 0.05)
+    units = embeddings.values / np.linalg.norm(embeddings.values, axis=1, keepdims=True)
+    for size, episodes, open_set in (
+        ((6, 5), exam.with_rejection, found.with_rejection),
+        ((10, 10), exam.open, found.open_set),
+    ):
+        assert (open_set.ways, open_set.shots) == size
+        for point in open_set.as_shipped, open_set.at_target:
+            right = []
+            for support, queries in zip(episodes.support, episodes.queries, strict=True):
+                sums = units[support].sum(1)
+                for way, cosines in enumerate(
+                    units[queries] @ sums.T / np.linalg.norm(sums, axis=1)
+                ):
+                    accepted = cosines.max(1) >= point.threshold / 16384
+                    right += list(accepted & (cosines.argmax(1) == way))
+            assert point.accuracy == pytest.approx(np.mean(right), abs=0.003)
+            assert point.accuracy < found.accuracy - 0.03
 
 
 def test_a_verdict_never_comes_from_the_speakers_own_clips():
@@ -108,3 +139,22 @@ def test_the_space_has_wide_designs_but_keeps_a_users_own_values():
     own = SpaceConfig(temporal={"channels": [8, 16], "most_blocks": 1}, head={"summary": ["max"]})
     genome = EncoderSpace(1000, 16_000, 32, own).design(rng)
     assert ([block.channels for block in genome.temporal], genome.head.summary) == ([16], "max")
+
+
+@pytest.mark.parametrize(("window_ms", "rate_hz"), [(1000, 16_000), (5000, 16_000), (500, 8000)])
+def test_by_default_an_encoder_hears_every_frequency_and_every_sample(window_ms, rate_hz):
+    space, rng = EncoderSpace(window_ms, rate_hz, 32, SpaceConfig()), Random(0)
+    genomes = [space.smallest(), *(make(rng) for make in (space.design, space.sample) * 5)]
+    for _ in range(20):
+        one, other = rng.sample(genomes, 2)
+        genomes += [space.mutate(one, rng), space.shrink(one, rng), space.cross(one, other, rng)]
+    for spec in (genome.front_end for genome in genomes):
+        assert spec.sample_rate_hz == rate_hz and spec.mel_bands >= 32
+        assert spec.hop_samples <= spec.fft_size
+
+
+def test_a_users_own_front_end_may_leave_some_out():
+    own = {"rate_hz": [8000], "fft_ms": [16], "hop_ms": [42], "mel_bands": [16]}
+    spec = EncoderSpace(1000, 16_000, 32, SpaceConfig(front_end=own)).design(Random(0)).front_end
+    assert (spec.sample_rate_hz, spec.fft_size, spec.hop_samples) == (8000, 128, 336)
+    assert spec.mel_bands == 16

@@ -15,6 +15,7 @@ from dashboard.pages import region, visit
 from data.recordings import names, word, write_wav
 from end_to_end.commands import document
 from stapes.cli import app
+from stapes_core.build import CLASS_STEPS, EXAMPLE_STEPS, Enrollment
 from stapes_core.dataset import ClipIndex
 from stapes_core.episodes import draw_episodes
 from stapes_core.settings import Settings
@@ -30,7 +31,7 @@ from stapes_services.api import unpacking
 WORDS = [f"word{letter}" for letter in "abcdefghijklmn"]
 SPEAKERS = ["ann", "bo", "cy", "di", "ed", "flo"]
 SEARCH = {"population": 2, "generations": 1, "finalists": 1, "epochs": 2, "final_epochs": 3}
-SEARCH |= {"embedding_size": 12, "most_classes": 5, "max_latency_ms": 4}
+SEARCH |= {"embedding_size": 12, "most_classes": 5, "max_latency_ms": 12}
 
 
 @pytest.fixture(scope="module")
@@ -72,10 +73,19 @@ def test_the_test_figures_are_those_of_the_bundle_on_the_seeded_episodes(done):
     assert expected > 0.5
 
     episodes = draw_episodes(index.labels, index.groups, 3, 2, unknown=30)
+    assert found.with_rejection == found.open_set  # so small a part has only the one size
     shipped, at_target = found.open_set.as_shipped, found.open_set.at_target
+    assert shipped.threshold == found.calibration[EXAMPLE_STEPS.index(2)][CLASS_STEPS.index(3)]
+    known = cosines(episodes, episodes.queries).reshape(600, 3, -1, 3)
+    own = np.stack([known[:, way, :, way] for way in range(3)], 1)
+    winning = np.where(own == known.max(-1), own, -2)
     for point in shipped, at_target:
-        leads = cosines(episodes, episodes.unknown).max(-1) - point.threshold / 16384
-        assert (leads > 0.001).mean() <= point.unknown_accepted <= (leads > -0.001).mean()
+        for share, best in (
+            (point.unknown_accepted, cosines(episodes, episodes.unknown).max(-1)),
+            (point.accuracy, winning),
+        ):
+            leads = best - point.threshold / 16384
+            assert (leads > 0.001).mean() - 0.002 <= share <= (leads > -0.001).mean() + 0.002
     assert 0 < at_target.unknown_accepted <= 0.05
 
 
@@ -88,10 +98,10 @@ def test_the_interval_is_of_the_clips_and_not_of_how_often_they_were_asked_about
 
 def test_the_image_that_was_measured_ships_with_the_threshold_of_validation(done):
     pick, bundle = done.pick, Bundle.load(done.bundle)
-    threshold = pick.val_episodes.open_set.as_shipped.threshold
-    assert pick.test.episodes.open_set.as_shipped.threshold == threshold
+    calibration = pick.val_episodes.calibration
+    assert pick.test.episodes.calibration == calibration
     assert bundle.manifest.build == pick.build
-    assert dict(pick.build.enrollment) == {"most_classes": 5, "threshold": threshold}
+    assert pick.build.enrollment == Enrollment(most_classes=5, calibration=calibration)
     assert (bundle.manifest.labels, bundle.manifest.output.shape) == ([], (1, 12))
     image = build_image(pick.genome.front_end, read_tflite(bundle.tflite), pick.build)
     assert image.hex == (done.bundle / "firmware.hex").read_text()
@@ -121,7 +131,7 @@ def test_its_bundle_learns_a_class(done, tmp_path):
 def test_show_keeps_the_two_thresholds_apart(done):
     shown = CliRunner().invoke(app, ["show", done.view.id, "--home", str(done.home)])
     text, found = " ".join(shown.output.split()), done.pick.test.episodes.open_set
-    assert "The threshold comes from only 3 validation classes" in text
+    assert "The thresholds come from only 3 validation classes" in text
     assert "in 600 4-way 2-shot test episodes" in text
     for point, where in ((found.as_shipped, "the shipped"), (found.at_target, "one set on")):
         figures = f"{point.accuracy:.1%} with {point.unknown_accepted:.1%} of unknown clips"

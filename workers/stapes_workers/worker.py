@@ -160,7 +160,7 @@ class Worker:
             at_gains_db={
                 gain: scoring.tallies(embed(gain), exam.closed, *index) for gain in TEST_GAINS_DB
             },
-            episodes=scoring.report(embeddings, exam, encoding.unknown_accepted, job.threshold),
+            episodes=scoring.report(embeddings, exam, encoding.unknown_accepted, job.calibration),
         )
 
     def _draw_exam(self, part: Part, encoding: Encoding, episodes: int) -> Exam:

@@ -68,7 +68,7 @@ def text_files(
         templates["README.md"] = "encoder_README.md"
         names |= {
             "dims": encoder.dims,
-            "threshold": build.enrollment.threshold / SCORE_ONE,
+            "score_one": SCORE_ONE,
             "enrollment_check": _enrollment_check(manifest, encoder, known_logits),
         }
     unprefixed = library if prefix == _OWN_PREFIX else _library(manifest, graph, tflite)

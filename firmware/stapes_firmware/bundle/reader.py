@@ -92,12 +92,20 @@ class Bundle:
         return Encoder.of(self.manifest.front_end, self.graph, enrollment, self.tflite)
 
     @property
-    def threshold(self) -> float:
-        """An encoder's, as a cosine."""
-        return self.encoder.enrollment.threshold / SCORE_ONE
+    def threshold(self) -> float | None:
+        """The cosine that an encoder's user has put in place of the calibrated ones."""
+        own = self.encoder.enrollment.threshold
+        return None if own is None else own / SCORE_ONE
 
-    def with_enrollment(self, threshold: float | None, most_classes: int | None) -> Self:
-        """`threshold` is a cosine. None keeps what the bundle has."""
+    def thresholds(self, classes: Sequence[EnrolledClass]) -> dict[str, float]:
+        """The cosine that each needs, if these are the enrolled ones."""
+        scores = HostClasses(self.encoder, None, classes).open().thresholds()
+        return {classes[number].name: score / SCORE_ONE for number, score in scores.items()}
+
+    def with_enrollment(
+        self, threshold: float | None, most_classes: int | None, calibrated: bool = False
+    ) -> Self:
+        """`threshold` is a cosine. None keeps what the bundle has, unless `calibrated`."""
         if threshold is not None and not -1 <= threshold <= 1:
             raise StapesError(f"The threshold is a cosine, from -1 to 1, not {threshold}.")
         if most_classes is not None and not 1 <= most_classes <= MOST_CLASSES:
@@ -107,9 +115,12 @@ class Bundle:
                 f"The bundle holds {len(self.classes)} classes, more than {most_classes}. "
                 "Remove some first, in a command of its own."
             )
+        if threshold is None and not calibrated:
+            threshold = self.threshold
         enrollment = Enrollment(
-            threshold=math.ceil((self.threshold if threshold is None else threshold) * SCORE_ONE),
             most_classes=most_classes or self.encoder.enrollment.most_classes,
+            calibration=self.encoder.enrollment.calibration,
+            threshold=None if threshold is None else math.ceil(threshold * SCORE_ONE),
         )
         build = self.manifest.build.model_copy(update={"enrollment": enrollment})
         return replace(self, manifest=self.manifest.model_copy(update={"build": build}))
@@ -220,11 +231,12 @@ class Bundle:
                 for entry, match in zip(entries, matches, strict=True):
                     outcomes.append(Outcome(entry.label, match.label, entry.speaker))
         return EnrolledEvaluation.at(
-            self.threshold, outcomes, examples, self.labels, listing.skipped
+            self.thresholds(self.classes), outcomes, examples, self.labels, listing.skipped
         )
 
     def _matches(self, paths: Iterable[str], windows: NDArray[np.int16]) -> Iterator[Match]:
         store, labels = HostClasses(self.encoder, None, self.classes).open(), self.labels
+        thresholds = store.thresholds()
         for path, embedding in zip(paths, self.logits(windows), strict=True):
             nearest, scores = store.match(embedding)
             yield Match(
@@ -232,6 +244,7 @@ class Bundle:
                 label=labels[nearest.number] if nearest.accepted else None,
                 nearest=labels[nearest.number],
                 similarity=nearest.score / SCORE_ONE,
+                threshold=thresholds[nearest.number] / SCORE_ONE,
                 similarities={name: scores[n] / SCORE_ONE for n, name in enumerate(labels)},
                 embedding=embedding.tolist(),
             )

@@ -26,6 +26,7 @@ class Match(Message):
     label: str | None = Field(description="None if the sound is none of the classes")
     nearest: str
     similarity: float = Field(description="The cosine with `nearest`")
+    threshold: float = Field(description="The least `similarity` that `nearest` needs")
     similarities: dict[str, float]
     embedding: list[int] = Field(description="int8")
 
@@ -75,7 +76,7 @@ class Evaluation(Message):
 class EnrolledEvaluation(Evaluation):
     """`accuracy` and `clips` are of the enrolled classes, where a rejected clip is wrong."""
 
-    threshold: float
+    thresholds: dict[str, float] = Field(description="Name → the cosine that it needs")
     rejected: dict[str, int] = Field(description="Enrolled class → clips; not in `confusion`")
     example_clips: int = Field(description="Those that were enrolled, and so flatter `accuracy`")
     unknown_clips: int = Field(description="Those of words that are not enrolled")
@@ -84,7 +85,7 @@ class EnrolledEvaluation(Evaluation):
     @classmethod
     def at(
         cls,
-        threshold: float,
+        thresholds: dict[str, float],
         outcomes: Sequence[Outcome],
         example_clips: int,
         labels: Sequence[str],
@@ -96,7 +97,7 @@ class EnrolledEvaluation(Evaluation):
         rejected = Counter(outcome.label for outcome in known if outcome.predicted is None)
         return cls(
             **dict(closed),
-            threshold=threshold,
+            thresholds=thresholds,
             rejected={label: rejected[label] for label in closed.per_label},
             example_clips=example_clips,
             unknown_clips=len(accepted),
@@ -111,7 +112,8 @@ class Enrolled(Message):
     ran_on: str
     classes: dict[str, int] = Field(description="Name → examples, earlier ones included")
     most_classes: int
-    threshold: float = Field(description="A cosine")
+    thresholds: dict[str, float] = Field(description="Name → the cosine that it needs")
+    calibrated: bool = Field(description="False if the user has set one threshold for all")
     added: dict[str, int] = Field(description="Name → clips")
     removed: list[str]
     skipped: list[Skipped]

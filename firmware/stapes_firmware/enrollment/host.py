@@ -3,13 +3,14 @@
 import ctypes
 import struct
 from collections.abc import Sequence
-from ctypes import POINTER, byref, c_bool, c_char_p, c_int32, c_uint32, c_void_p
+from ctypes import POINTER, byref, c_bool, c_char_p, c_int16, c_int32, c_uint32, c_void_p
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stapes_core.build import Calibration
 from stapes_core.errors import StapesError
 from stapes_firmware import toolchain
 from stapes_firmware.enrollment import layout
@@ -35,13 +36,18 @@ class _Class(ctypes.Structure):
 class _Encoder(ctypes.Structure):
     _fields_ = (
         *(("id", c_uint32 * 2), ("dims", c_uint32), ("most_classes", c_uint32)),
-        *(("zero_point", c_int32), ("threshold", c_int32)),
+        *(("zero_point", c_int32), ("threshold", c_int32), ("calibration", POINTER(c_int16))),
         *(("shipped_count", c_uint32), ("shipped", POINTER(_Class))),
     )
 
 
 class _Match(ctypes.Structure):
-    _fields_ = (("name", c_char_p), ("nearest", c_int32), ("score", c_int32))
+    _fields_ = (
+        ("name", c_char_p),
+        ("nearest", c_int32),
+        ("score", c_int32),
+        ("threshold", c_int32),
+    )
 
 
 class Nearest(NamedTuple):
@@ -55,6 +61,11 @@ def library() -> ctypes.CDLL:
     """Built with room for any encoder, so that nothing is compiled for each."""
     sources = shared_sources(layout.MOST_DIMS, layout.MOST_CLASSES)
     return toolchain.host_library("enrollment", {**sources, "host.c": read_c("host.c")})
+
+
+def calibrated_threshold(calibration: Calibration, examples: int, classes: int) -> int:
+    encoder = _Encoder(threshold=layout.CALIBRATED, calibration=_table(calibration))
+    return _threshold(encoder, examples, classes)
 
 
 class HostClasses:
@@ -72,7 +83,9 @@ class HostClasses:
         ]
         self._encoder = _Encoder(
             *(encoder.id_words, encoder.dims, settings.most_classes),
-            *(encoder.zero_point, settings.threshold),
+            encoder.zero_point,
+            layout.CALIBRATED if settings.threshold is None else settings.threshold,
+            _table(settings.calibration),
             *(len(classes), (_Class * len(classes))(*classes)),
         )
         self._storage = _storage_over(flash) if flash else None
@@ -95,7 +108,7 @@ class HostClasses:
 
     def match(self, embedding: NDArray[np.int8]) -> tuple[Nearest, list[int]]:
         """The best class, and the score at each number."""
-        found, scores = _Match(), (ctypes.c_int16 * self._encoder.most_classes)()
+        found, scores = _Match(), (c_int16 * self._encoder.most_classes)()
         self._call("match", self._embedding(embedding), byref(found), scores).check()
         return Nearest(found.nearest, found.score, found.name is not None), list(scores)
 
@@ -112,6 +125,11 @@ class HostClasses:
                     sum=found.sum[: self._encoder.dims],
                 )
         return prototypes
+
+    def thresholds(self) -> dict[int, int]:
+        """The score that each class needs, by their numbers."""
+        held = self.prototypes()
+        return {n: _threshold(self._encoder, each.examples, len(held)) for n, each in held.items()}
 
     def _call(self, function: str, *arguments: object) -> Status:
         return Status(getattr(library(), f"stapes_enrollment_{function}")(self._state, *arguments))
@@ -132,6 +150,16 @@ def storage_with(encoder: Encoder, classes: Sequence[Prototype]) -> bytes:
     if classes:
         HostClasses(encoder, NorFlash(content), classes).open().reset()
     return bytes(content)
+
+
+def _table(calibration: Calibration) -> "ctypes.Array[c_int16]":
+    return np.ctypeslib.as_ctypes(np.array(calibration, np.int16).ravel())
+
+
+def _threshold(encoder: _Encoder, examples: int, classes: int) -> int:
+    function = library().stapes_enrollment_threshold
+    function.restype = c_int16
+    return int(function(byref(encoder), examples, classes))
 
 
 def _storage_over(flash: NorFlash) -> _Storage:

@@ -18,6 +18,7 @@ MOST_DIMS = 4096
 MOST_CLASSES = 255
 MOST_EXAMPLES = 65_535
 NAME_BYTES = 64  # with its NUL
+CALIBRATED = 32_767  # as a threshold; no score comes near it
 _HEADER_BYTES = 64
 _WRITE_UNIT_BYTES = 16
 
@@ -124,4 +125,4 @@ def storage_bytes(dims: int, most_classes: int, page_bytes: int = NRF52840.page_
 
 def state_bytes(dims: int, most_classes: int) -> int:
     """The size of a `stapes_enrollment_t` on the chip."""
-    return 124 + 8 * dims + 2 * (most_classes + most_classes % 2)
+    return 124 + 8 * dims + 4 * most_classes

@@ -6,7 +6,7 @@ from importlib import resources
 
 import numpy as np
 
-from stapes_core.build import SCORE_ONE
+from stapes_core.build import CLASS_STEPS, EXAMPLE_STEPS, SCORE_ONE
 from stapes_firmware.enrollment import layout
 from stapes_firmware.enrollment.layout import Encoder, Prototype
 from stapes_firmware.front_end.sources import array_definition
@@ -30,6 +30,8 @@ def shared_sources(dims: int, most_classes: int, prefix: str = "stapes") -> Sour
         most_classes=most_classes,
         layout=layout,
         score_one=SCORE_ONE,
+        example_steps=EXAMPLE_STEPS,
+        class_steps=CLASS_STEPS,
     )
     files = with_prefix({name: read_c(name) for name in _FILES}, prefix)
     return {**files, f"{prefix}_enrollment.h": header}

@@ -57,7 +57,7 @@ def _library() -> ctypes.CDLL:
     library.hear.argtypes = (pointer, pointer, size, pointer, pointer, pointer)
     library.softmax_rows.argtypes = (pointer, size, size, pointer, pointer)
     library.stapes_decider_init.argtypes = (*(pointer,) * 4, number, number)
-    library.decide.argtypes = (pointer, size, pointer, pointer, pointer, number, pointer)
+    library.decide.argtypes = (pointer, size, *(pointer,) * 5)
     library.hear.restype = library.decide.restype = size
     return library
 
@@ -128,6 +128,10 @@ class Listener:
         """With None, at the listener's own threshold."""
         plan, decider = self.plan, _state("decider")
         least = plan.threshold if threshold is None else to_score(threshold)
+        thresholds = np.full(plan.score_count, least or 0, np.int16)
+        if least is None and self._classes:
+            own = self._classes.thresholds()
+            thresholds[list(own)] = list(own.values())
         history = np.zeros((plan.listening.smoothing_windows, plan.score_count), np.int16)
         background = None if self._classes else plan.is_background.ctypes
         _library().stapes_decider_init(
@@ -139,7 +143,7 @@ class Listener:
             found = np.empty(len(middles), _EVENT)
             count = _library().decide(
                 *(decider.ctypes, len(middles), middles.ctypes, is_open.ctypes),
-                *(scores.ctypes, least, found.ctypes),
+                *(scores.ctypes, thresholds.ctypes, found.ctypes),
             )
             events += (
                 event_of(sample, plan.labels[label], score)

@@ -70,7 +70,8 @@ class Plan:
         return 1 << (self.listening.buffer_ms * RATE_HZ // 1000 - 1).bit_length()
 
     @property
-    def threshold(self) -> int:
+    def threshold(self) -> int | None:
+        """None if each class has its own."""
         if self.build.enrollment:
             return self.build.enrollment.threshold
         return to_score(self.listening.threshold or 1)

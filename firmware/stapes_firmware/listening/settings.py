@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from stapes_core.build import SCORE_ONE, Build
+from stapes_core.build import Build
 from stapes_core.chip import NRF52840
 from stapes_core.dataset import NO_WORD_NAMES
 from stapes_core.front_end import FrontEnd
@@ -36,7 +36,7 @@ def refusal(
             "length, and a stream has no clips. Search again without that preset."
         )
     if build.enrollment:
-        if build.enrollment.threshold > -SCORE_ONE:
+        if build.enrollment.rejects:
             return None
         return (
             'its threshold of -1 rejects nothing, so it has no way to say "none of these". '

@@ -61,7 +61,6 @@ def _described(manifest: Manifest) -> dict[str, object]:
         described["encoder"] = {
             "id": prototypes.encoder_id,
             "mostClasses": enrollment.most_classes,
-            "threshold": enrollment.threshold / SCORE_ONE,
             "nameBytes": NAME_BYTES,
             "statuses": [status.meaning for status in Status],
         }

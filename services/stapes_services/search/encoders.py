@@ -1,4 +1,4 @@
-"""What a search for an encoder adds: refusals at its start, a threshold, and checks of episodes."""
+"""What a search for an encoder adds: refusals at its start, thresholds, and checks of episodes."""
 
 from stapes_core.blobs import BlobStore
 from stapes_core.build import Build
@@ -32,11 +32,10 @@ def refuse_unfit_data(config: SearchConfig, dataset: Dataset, blobs: BlobStore) 
 
 
 def calibrated(build: Build, trained: Trained) -> Build:
-    """With the threshold of its validation, so that the measured image is the exported one."""
+    """With the thresholds of its validation, so that the measured image is the exported one."""
     if not (build.enrollment and trained.episodes):
         return build
-    threshold = trained.episodes.open_set.as_shipped.threshold
-    enrollment = build.enrollment.model_copy(update={"threshold": threshold})
+    enrollment = build.enrollment.model_copy(update={"calibration": trained.episodes.calibration})
     return build.model_copy(update={"enrollment": enrollment})
 
 
@@ -53,8 +52,8 @@ def flaw_in_test(job: ScoreJob, scored: Scored) -> str | None:
     if not flaw and scored.episodes:
         if scored.episodes.episodes != TEST_EPISODES:
             return f"a test has {TEST_EPISODES} episodes"
-        if scored.episodes.open_set.as_shipped.threshold != job.threshold:
-            return "it is at another threshold than the one that was shipped"
+        if scored.episodes.calibration != job.calibration:
+            return "it is at other thresholds than those that were shipped"
     return flaw
 
 
@@ -70,7 +69,7 @@ def caveats(search: Records) -> list[str]:
         found = Trained.model_validate(search.candidate(picks["recommended"]).training).episodes
         if found and found.open_set.ways < OPEN_WAYS:
             notes.append(
-                f"The threshold comes from only {found.open_set.ways + 1} validation classes. "
-                "Check it on your own with `stapes evaluate`."
+                f"The thresholds come from only {found.open_set.ways + 1} validation classes. "
+                "Check them on your own with `stapes evaluate`."
             )
     return notes

@@ -101,7 +101,7 @@ def _test_job(search: Records, pick: CandidateRow, test: Part) -> ScoreJob:
         model=Trained.model_validate(pick.training).model,
         part=test,
         encoding=search.config.encoding,
-        threshold=enrollment and enrollment.threshold,
+        calibration=enrollment and enrollment.calibration,
         spotter=spotter(search, pick, testing=True),
     )
 

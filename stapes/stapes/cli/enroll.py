@@ -35,9 +35,12 @@ def enroll(
         float | None,
         typer.Option(
             help="The cosine under which a sound is none of the classes; -1 rejects nothing. "
-            "Default: the bundle's."
+            "It replaces the calibrated ones, which follow the numbers of examples and classes."
         ),
     ] = None,
+    calibrated: Annotated[
+        bool, typer.Option("--calibrated", help="Go back to those, after a --threshold.")
+    ] = False,
     most_classes: Annotated[
         int | None,
         typer.Option(help="How many classes the flash has room for. Default: the bundle's."),
@@ -60,6 +63,7 @@ def enroll(
         output,
         remove=remove or (),
         threshold=threshold,
+        calibrated=calibrated,
         most_classes=most_classes,
         name=name,
         pattern=pattern,

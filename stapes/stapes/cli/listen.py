@@ -83,7 +83,7 @@ def _render_listened(result: "Listened") -> RenderableType:
     method = "the image in the emulator" if result.emulated else "from these counts"
     rows = [
         ("Events", f"{len(result.events)} in {result.duration_s:,.1f} s"),
-        ("Threshold", f"{result.threshold:g}"),
+        ("Threshold", "each class's own" if result.threshold is None else f"{result.threshold:g}"),
         ("Network", f"ran on {result.network_runs:,} of {result.windows:,} windows"),
         ("CPU awake", f"{percent(result.awake_share)} of the time (modelled: {method})"),
     ]

@@ -116,13 +116,15 @@ def predictions(results: Sequence[Prediction | Match]) -> RenderableType:
 
 
 def enrolled(result: Enrolled) -> RenderableType:
-    rows = table("Class", "Examples", "New")
+    rows = table("Class", "Examples", "New", "Threshold")
     for name, examples in result.classes.items():
-        rows.add_row(plain(name), str(examples), str(result.added.get(name, "")))
+        new, threshold = result.added.get(name, ""), result.thresholds[name]
+        rows.add_row(plain(name), str(examples), str(new), f"{threshold:.3f}")
     lines = [("Removed", some(result.removed, FULL_NAMES))] if result.removed else []
     lines += _files("Skipped", result.skipped, BRIEF_ITEMS)
     lines += [("Note", caveat) for caveat in result.caveats]
-    lines.append(("Threshold", f"A cosine under {result.threshold:.3f} is none of them"))
+    whose = "Calibrated for these sizes" if result.calibrated else "Your own"
+    lines.append(("Threshold", f"{whose}. A best cosine under it is none of them"))
     if cost := result.cost:
         spent = f"{cost.compute_ms:.1f} ms of computing and {cost.flash_ms:.0f} ms of flash"
         lines.append(("Board", f"{result.ran_on}: {spent}, {cost.origin}"))
@@ -142,7 +144,9 @@ def evaluation(result: Evaluation) -> RenderableType:
             parts += [rows, ""]
     totals = [("Accuracy", f"{percent(result.accuracy)} of {result.clips:,} clips")]
     if isinstance(result, EnrolledEvaluation):
-        rejected = f"{sum(result.rejected.values()):,} of those, at {result.threshold:.3f}"
+        ends = (f"{end(result.thresholds.values()):.3f}" for end in (min, max))
+        at = " to ".join(dict.fromkeys(ends))
+        rejected = f"{sum(result.rejected.values()):,} of those, at {at}"
         totals.append(("Rejected", rejected))
         if not result.clips:
             totals = [("Accuracy", "unknown: no clip is of an enrolled class")]

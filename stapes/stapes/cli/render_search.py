@@ -119,7 +119,8 @@ def _notes(view: SearchView) -> Iterator[tuple[str, str]]:
             low, high = map(percent, test.interval)
             yield "", f"{percent(test.accuracy)} {how} (95% interval {low} to {high})"
             if episodes:
-                yield from (("", line) for line in _rejection(episodes.open_set))
+                for found in dict.fromkeys((episodes.with_rejection, episodes.open_set)):
+                    yield from (("", line) for line in _rejection(found))
             if test.at_gains_db:
                 levels = (f"{percent(a)} at {gain:+} dB" for gain, a in test.at_gains_db.items())
                 yield "", f"With the clips' level changed, {' and '.join(levels)}"

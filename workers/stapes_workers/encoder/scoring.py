@@ -1,18 +1,20 @@
 """Scores embeddings on episodes, by the chip's own arithmetic."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import floor
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes_core.encoder import OPEN_WAYS, EpisodeReport, Exam, OpenSet, OperatingPoint
+from stapes_core.build import CLASS_STEPS, EXAMPLE_STEPS, Calibration
+from stapes_core.encoder import EpisodeReport, Exam, OpenSet, OperatingPoint
 from stapes_core.episodes import Episodes, Rows, estimate
 from stapes_core.jobs import Tally
 from stapes_firmware.compiler import HostNetwork
 from stapes_firmware.enrollment import episode_scores
+from stapes_firmware.enrollment.host import calibrated_threshold
 from stapes_firmware.graph import Graph
 
 Scores = NDArray[np.int32]
@@ -41,9 +43,10 @@ class Embeddings:
 
 
 def report(
-    embeddings: Embeddings, exam: Exam, unknown_accepted: float, shipped: int | None = None
+    embeddings: Embeddings, exam: Exam, unknown_accepted: float, shipped: Calibration | None = None
 ) -> EpisodeReport:
-    """With no `shipped` threshold, it calibrates one."""
+    """With no `shipped` thresholds, it calibrates them."""
+    shipped = shipped or calibrate(embeddings, exam.open, unknown_accepted)
     count, ways, queries = exam.closed.queries.shape
     closed = estimate(exam.closed.accuracies(embeddings.scores(exam.closed)))
     return EpisodeReport(
@@ -53,8 +56,27 @@ def report(
         episodes=count,
         accuracy=closed.mean,
         margin=closed.margin,
+        with_rejection=_open_set(embeddings, exam.with_rejection, unknown_accepted, shipped),
         open_set=_open_set(embeddings, exam.open, unknown_accepted, shipped),
+        calibration=shipped,
     )
+
+
+def calibrate(embeddings: Embeddings, episodes: Episodes, target: float) -> Calibration:
+    """Smaller episodes are the first classes and examples of these, which are in random order."""
+    ways = episodes.support.shape[1]
+
+    def row(examples: int) -> tuple[int, ...]:
+        fewer = replace(episodes, support=episodes.support[..., :examples])
+        best = np.maximum.accumulate(embeddings.scores(fewer, episodes.unknown), axis=-1)
+        # Each class beyond those that validation has is another chance to accept.
+        sizes = ((min(classes, ways), classes) for classes in CLASS_STEPS)
+        return tuple(
+            least_threshold(best[..., have - 1], 1 - (1 - target) ** (have / classes))
+            for have, classes in sizes
+        )
+
+    return tuple(map(row, EXAMPLE_STEPS))
 
 
 def tallies(
@@ -64,7 +86,7 @@ def tallies(
     groups: NDArray[np.object_],
 ) -> list[Tally]:
     """A clip counts once for each episode that asks about it."""
-    rows, right = episodes.queries.ravel(), _right(embeddings.scores(episodes), episodes).ravel()
+    rows, right = episodes.queries.ravel(), episodes.right(embeddings.scores(episodes)).ravel()
     asked, correct = (
         Counter(zip(groups[some], labels[some].tolist(), strict=True))
         for some in (rows, rows[right])
@@ -91,11 +113,11 @@ def verdicts(
 
 
 def _open_set(
-    embeddings: Embeddings, episodes: Episodes, target: float, shipped: int | None
+    embeddings: Embeddings, episodes: Episodes, target: float, shipped: Calibration
 ) -> OpenSet:
     _, ways, shots = episodes.support.shape
     known = embeddings.scores(episodes)
-    right, unknown = _right(known, episodes), embeddings.scores(episodes, episodes.unknown).max(-1)
+    right, unknown = episodes.right(known), embeddings.scores(episodes, episodes.unknown).max(-1)
 
     def at(threshold: int) -> OperatingPoint:
         return OperatingPoint(
@@ -104,22 +126,18 @@ def _open_set(
             unknown_accepted=np.mean(unknown >= threshold),
         )
 
-    if shipped is None:
-        # Each enrolled class is another chance to accept, and validation may have too few.
-        shipped = least_threshold(unknown, 1 - (1 - target) ** (ways / OPEN_WAYS))
-    at_target = at(least_threshold(unknown, target))
-    return OpenSet(ways=ways, shots=shots, at_target=at_target, as_shipped=at(shipped))
+    return OpenSet(
+        ways=ways,
+        shots=shots,
+        at_target=at(least_threshold(unknown, target)),
+        as_shipped=at(calibrated_threshold(shipped, shots, ways)),
+    )
 
 
 def least_threshold(unknown: Scores, share: float) -> int:
     """That no more than `share` of the scores reach."""
     best_first = np.sort(unknown, axis=None)[::-1]
     return int(best_first[min(floor(share * unknown.size + 1e-9), unknown.size - 1)]) + 1
-
-
-def _right(scores: Scores, episodes: Episodes) -> NDArray[np.bool_]:
-    _, ways, queries = episodes.queries.shape
-    return np.asarray(scores.argmax(-1) == np.repeat(np.arange(ways), queries))
 
 
 def _unit(vectors: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -40,6 +40,20 @@ static void hear(stapes_enrollment_t *self, const int8_t *embedding) {
                                self->heard);
 }
 
+static uint32_t step_of(uint32_t count, const uint8_t *steps, uint32_t step_count) {
+    uint32_t step = 0;
+    while (step + 1 < step_count && steps[step] < count) step++;
+    return step;
+}
+
+int16_t stapes_enrollment_threshold(const stapes_encoder_t *encoder, uint32_t examples,
+                                    uint32_t classes) {
+    static const uint8_t rows[] = {STAPES_EXAMPLE_STEPS}, columns[] = {STAPES_CLASS_STEPS};
+    if (encoder->threshold != STAPES_CALIBRATED) return (int16_t)encoder->threshold;
+    return encoder->calibration[step_of(examples, rows, sizeof rows) * sizeof columns +
+                                step_of(classes, columns, sizeof columns)];
+}
+
 stapes_status_t stapes_enrollment_open(stapes_enrollment_t *self, const stapes_encoder_t *encoder,
                                        const stapes_storage_t *storage) {
     uint32_t used_bytes = RECORD_HEAD_BYTES + 4 * encoder->dims;
@@ -106,23 +120,30 @@ stapes_status_t stapes_enrollment_match(stapes_enrollment_t *self, const int8_t 
     match->name = NULL;
     match->nearest = -1;
     match->score = INT16_MIN;
+    match->threshold = INT16_MAX;
     if (self->status) return (stapes_status_t)self->status;
     const stapes_encoder_t *encoder = self->encoder;
     hear(self, embedding);
+    uint32_t classes = 0;
+    for (uint32_t number = 0; number < encoder->most_classes; number++)
+        if (self->slots[number] != NO_SLOT) classes++;
     for (uint32_t number = 0; number < encoder->most_classes; number++) {
-        int16_t score = INT16_MIN;
+        int16_t score = INT16_MIN, threshold = INT16_MAX;
         if (self->slots[number] != NO_SLOT) {
             if (!load(self, number)) return STAPES_STORAGE_FAILED;
             stapes_direction(self->record.sum, encoder->dims, self->prototype);
             score = stapes_cosine(self->heard, self->prototype, encoder->dims);
+            threshold = stapes_enrollment_threshold(encoder, self->record.examples, classes);
         }
+        self->thresholds[number] = threshold;
         if (scores) scores[number] = score;
         if (score > match->score) {
             match->score = score;
+            match->threshold = threshold;
             match->nearest = (int32_t)number;
         }
     }
-    if (match->nearest < 0 || match->score < encoder->threshold) return STAPES_OK;
+    if (match->score < match->threshold) return STAPES_OK;
     if (!load(self, (uint32_t)match->nearest)) return STAPES_STORAGE_FAILED;
     match->name = self->record.name;
     return STAPES_OK;

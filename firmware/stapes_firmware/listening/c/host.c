@@ -52,13 +52,13 @@ void softmax_rows(const int8_t *logits, size_t rows, size_t labels, const uint16
 
 /* Returns the number of events. `scores` has a row for each window that is `open`. */
 size_t decide(stapes_decider_t *decider, size_t windows, const uint64_t *middles, const bool *open,
-              const int16_t *scores, int32_t threshold, stapes_event_t *events) {
+              const int16_t *scores, const int16_t *thresholds, stapes_event_t *events) {
     size_t made = 0;
     for (size_t window = 0; window < windows; window++) {
         int16_t *row = stapes_decider_scores(decider);
         for (size_t label = 0; open[window] && label < decider->config->labels; label++)
             row[label] = *scores++;
-        made += stapes_decide(decider, open[window], middles[window], threshold, events + made);
+        made += stapes_decide(decider, open[window], middles[window], 0, thresholds, events + made);
     }
     return made;
 }

@@ -301,30 +301,33 @@ int16_t *stapes_decider_scores(stapes_decider_t *self) {
     return self->history + self->next_row * self->config->labels;
 }
 
-/* The keyword with the best mean score, if that reaches the threshold. */
-static uint32_t best_keyword(const stapes_decider_t *self, int32_t threshold, int32_t *score) {
+/* The keyword with the best mean score, if that reaches its threshold. */
+static uint32_t best_keyword(const stapes_decider_t *self, int32_t threshold,
+                             const int16_t *thresholds, int32_t *score) {
     uint32_t labels = self->config->labels, best = NO_LABEL;
     for (uint32_t label = 0; label < labels; label++) {
         if (self->is_background && self->is_background[label]) continue;
         int32_t sum = 0;
         for (uint32_t row = 0; row < self->rows; row++) sum += self->history[row * labels + label];
         int32_t mean = sum / (int32_t)self->rows;
-        if (best == NO_LABEL ? mean >= threshold : mean > *score) {
+        if (best == NO_LABEL || mean > *score) {
             best = label;
             *score = mean;
         }
     }
-    return best;
+    if (best == NO_LABEL) return NO_LABEL;
+    return *score >= (thresholds ? thresholds[best] : threshold) ? best : NO_LABEL;
 }
 
 /* An event waits for its score's peak, since the start of one word may sound like another. */
 bool stapes_decide(stapes_decider_t *self, bool scored, uint64_t middle, int32_t threshold,
-                   stapes_event_t *event) {
+                   const int16_t *thresholds, stapes_event_t *event) {
     uint32_t all_rows = self->config->smoothing_windows;
     self->rows = scored ? least(self->rows + 1, all_rows) : 0;
     if (++self->next_row == all_rows) self->next_row = 0;
     int32_t score = 0;
-    uint32_t label = self->rows == all_rows ? best_keyword(self, threshold, &score) : NO_LABEL;
+    uint32_t label =
+        self->rows == all_rows ? best_keyword(self, threshold, thresholds, &score) : NO_LABEL;
     uint64_t sample = middle - self->lag_samples;
 
     if (label != self->last_label) self->last_label = NO_LABEL; /* a sound that lasts fires once */

@@ -128,6 +128,7 @@ void stapes_decider_init(stapes_decider_t *decider, const stapes_listening_confi
 int16_t *stapes_decider_scores(stapes_decider_t *decider);
 /* Once for each window or gap. `scored` is false if the network was skipped. True for an event. */
 bool stapes_decide(stapes_decider_t *decider, bool scored, uint64_t middle, int32_t threshold,
+                   const int16_t *thresholds /* NULL, or one for each label in its place */,
                    stapes_event_t *event);
 
 #ifdef __cplusplus

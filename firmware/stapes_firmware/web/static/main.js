@@ -102,7 +102,7 @@ async function classify(signal) {
   const scores = (match?.scores ?? model.shares(outputs)).sort((a, b) => b.score - a.score);
   const best = inWords(scores[0].score);
   const detail = match
-    ? `The best cosine is ${best}; a word needs ${inWords(described.encoder.threshold)}.`
+    ? `The best cosine is ${best}; that word needs ${inWords(match.threshold)}.`
     : `${best} of the softmax, which is not calibrated.`;
   const name = match ? (match.name ?? "None of these") : scores[0].name;
   showVerdict(name, recorded.heard ? detail : `It heard only a quiet room. ${detail}`);

@@ -72,13 +72,14 @@ export class Words {
     this.open();
   }
 
-  /** The accepted class's name or null, and each class with its cosine. */
+  /** The accepted class's name or null, the cosine that the best needs, and each class with its cosine. */
   match(embedding) {
     const accepted = this.c.match(embedding.byteOffset);
     const scores = new Int16Array(this.c.memory.buffer, this.c.scores_at(), this.encoder.mostClasses);
     const classes = this.list();
     return {
       name: classes.find(({ number }) => number === accepted)?.name ?? null,
+      threshold: this.c.match_threshold() / this.described.scoreOne,
       scores: classes.map(({ name, number }) => ({ name, score: scores[number] / this.described.scoreOne })),
     };
   }

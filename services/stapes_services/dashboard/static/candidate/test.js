@@ -40,6 +40,8 @@ function rejection({ ways, shots, as_shipped, at_target }) {
   );
 }
 
+const rejections = ({ with_rejection, open_set }) => [with_rejection, open_set].map(rejection);
+
 /** The two halves of an encoder's validation figure. */
 export function episodesCard(episodes) {
   const summary = h(
@@ -48,7 +50,7 @@ export function episodesCard(episodes) {
     h("p.note", `${episodesInWords(episodes)}, with nothing rejected`),
   );
   const note = "On classes that it was not trained on.";
-  return card("Validation episodes", { note }, h("div.test", summary, rejection(episodes.open_set)));
+  return card("Validation episodes", { note }, h("div.test", summary, ...rejections(episodes)));
 }
 
 export function testCard(test, notes) {
@@ -61,7 +63,7 @@ export function testCard(test, notes) {
   );
   const parts = [
     summary,
-    test.episodes && rejection(test.episodes.open_set),
+    ...(test.episodes ? rejections(test.episodes) : []),
     breakdown("By speaker", worstFirst(test.speakers)),
     breakdown("By label, the worst first", worstFirst(test.labels)),
     breakdown("Softer and louder", softestFirst(test)),

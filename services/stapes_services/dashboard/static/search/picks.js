@@ -20,7 +20,7 @@ export const episodesInWords = ({ episodes, ways, shots }) =>
   `${episodes} episodes, ${ways}-way ${shots}-shot`;
 
 function encoderNotes(episodes) {
-  const { accuracy, unknown_accepted } = episodes.open_set.as_shipped;
+  const { accuracy, unknown_accepted } = episodes.with_rejection.as_shipped;
   const rejecting = `${percent(accuracy)} at its threshold, which accepts ${percent(unknown_accepted)} of unknown clips`;
   return [episodesInWords(episodes), rejecting].map((text) => h("p.note", text));
 }
