@@ -77,12 +77,18 @@ def _in_random_order(names: Iterable[str], seed: int) -> list[str]:
     return [by_key[key] for key in shuffled(by_key, seed)]
 
 
+def label_shortage(labels: set[str]) -> str | None:
+    if len(labels) >= (least := LEAST_CLASSES * len(PART_NAMES)):
+        return None
+    return (
+        f"Too few labels: few-shot learning needs {least}, so that training, validation and "
+        f"test each have their own, but this set has {len(labels)}."
+    )
+
+
 def _deal_classes(labels: set[str], seed: int) -> dict[str, PartName]:
-    if len(labels) < (least := LEAST_CLASSES * len(PART_NAMES)):
-        raise StapesError(
-            f"Too few labels: few-shot learning needs {least}, so that training, validation and "
-            f"test each have their own, and there are {len(labels)}."
-        )
+    if problem := label_shortage(labels):
+        raise StapesError(problem)
     names = [name for name, count in class_counts(len(labels)).items() for _ in range(count)]
     return dict(zip(_in_random_order(labels, seed), names, strict=True))
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from stapes_core.dataset import BACKGROUND, STORED_RATE_HZ, UNKNOWN, GroupKind, Learning, Protocol
 from stapes_core.errors import StapesError
-from stapes_datasets.class_split import split_classes
+from stapes_datasets.class_split import label_shortage, split_classes
 from stapes_datasets.duplicates import deduplicate
 from stapes_datasets.files import File
 from stapes_datasets.inspection import Inspection, PartSummary, Skipped, SplitSummary, Task
@@ -112,7 +112,7 @@ def survey(
         clips, usable = clips + made_up, usable + made_up
         caveats += [_about_other_words(len(made_up)), split_noise.reason]
         problems = shortage(split_noise, window_ms)
-    problems = problems or _problems(clips, usable)
+    problems = problems or _problems(clips, usable, task)
     split = None
     if not problems:
         split, problems = _split(usable, kind, seed, task, protocol)
@@ -247,8 +247,10 @@ def _lost_labels(entries: list[Entry], clips: list[Clip], unreadable: list[Skipp
     ]
 
 
-def _problems(found: list[Clip], usable: list[Clip]) -> list[str]:
+def _problems(found: list[Clip], usable: list[Clip], task: Learning) -> list[str]:
     labels = tally(clip.label for clip in found)
+    if task == "fewshot" and (problem := label_shortage(set(labels))):
+        return [problem]
     if len(labels) == 1:
         return [
             f"There is only one label ({some_of(labels)}), and a classifier needs two. Keep each "

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+import stapes
+from data.recordings import names, word, write_wav
 from services import pretend
 from services.conftest import controller, new_database, open_controller  # noqa: F401
 from stapes.crossval_options import nested
@@ -49,6 +51,14 @@ def add_split_by_class(controller, takes):
 def test_options_that_cannot_apply_are_refused(options, cause):
     with pytest.raises(StapesError, match=cause):
         read_options(None, options)
+
+
+@pytest.mark.parametrize("labels", [["on"], ["on", "off"]])
+def test_a_small_set_is_told_of_its_labels_before_its_clips(labels, tmp_path):
+    for path, (label, _) in names("{label}/{speaker}_{take}.wav", labels, ["ann"]).items():
+        write_wav(tmp_path / path, word(label, 0.15))
+    (problem,) = stapes.data.inspect(tmp_path, task="fewshot").problems
+    assert "few-shot learning needs 6" in problem
 
 
 def test_an_encoder_is_not_cross_validated():

@@ -5,7 +5,7 @@ import stapes
 from board.conftest import rig  # noqa: F401
 from bundle.models import SPEC, export, pitch_graph
 from data.recordings import write_wav
-from enrollment.encoders import build
+from enrollment.encoders import build, calibration
 
 PITCHES_HZ = {"low": 200, "médio": 1100, "high": 3000}
 
@@ -21,6 +21,9 @@ def lab(tmp_path_factory):
                     2 * np.pi * pitch_hz * rng.uniform(0.95, 1.05) * np.arange(8000) / 16e3
                 )
                 write_wav(root / folder / name / f"{take}.wav", 0.3 * tone * np.hanning(8000))
-    export(root / "encoder", pitch_graph(), (), SPEC, build=build(most_classes=3, threshold=15500))
+    table = calibration(lambda examples, classes: 15_300 + 50 * examples + classes)
+    export(
+        root / "encoder", pitch_graph(), (), SPEC, build=build(most_classes=3, calibration=table)
+    )
     stapes.fewshot.enroll(root / "encoder", root / "words", root / "enrolled")
     return root

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from stapes_core.build import Build, Enrollment
+from stapes_core.build import CLASS_STEPS, EXAMPLE_STEPS, Build, Enrollment
 from stapes_firmware.enrollment.host import HostClasses
 from stapes_firmware.enrollment.layout import Encoder, storage_bytes
 from stapes_firmware.nor_flash import ERASED, NorFlash
@@ -18,6 +18,11 @@ def encoder(dims=4, most_classes=3, zero_point=-7, made_by=b"encoder1", **settin
 
 def build(**settings):
     return Build(enrollment=Enrollment(**settings))
+
+
+def calibration(threshold_at):
+    """From a function of the examples and the classes."""
+    return [[threshold_at(row, column) for column in CLASS_STEPS] for row in EXAMPLE_STEPS]
 
 
 def blank_flash(encoder, page_bytes=128):

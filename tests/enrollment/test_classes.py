@@ -3,11 +3,19 @@
 import numpy as np
 import pytest
 
-from enrollment.encoders import blank_flash, changed, copy_of, embeddings, encoder, held
+from enrollment.encoders import (
+    blank_flash,
+    calibration,
+    changed,
+    copy_of,
+    embeddings,
+    encoder,
+    held,
+)
 from stapes_core.build import SCORE_ONE
 from stapes_core.chip import NRF52840
 from stapes_firmware.enrollment import episode_scores
-from stapes_firmware.enrollment.host import HostClasses
+from stapes_firmware.enrollment.host import HostClasses, calibrated_threshold
 from stapes_firmware.enrollment.layout import (
     MOST_EXAMPLES,
     EnrollmentError,
@@ -59,6 +67,33 @@ def test_a_score_at_the_threshold_is_accepted_and_one_below_it_is_not():
     for threshold, accepted in ((nearest.score, True), (nearest.score + 1, False)):
         found, _ = HostClasses(encoder(threshold=threshold), flash).open().match(THREE)
         assert found == nearest._replace(accepted=accepted)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "steps"),
+    [((1, 1), (1, 1)), ((5, 6), (5, 6)), ((6, 5), (7, 6)), ((MOST_EXAMPLES, 255), (10, 255))],
+)
+def test_examples_and_classes_round_up_to_a_calibrated_step(sizes, steps):
+    table = calibration(lambda examples, classes: 1000 * examples + classes)
+    assert divmod(calibrated_threshold(table, *sizes), 1000) == steps
+
+
+def test_each_class_is_held_to_the_threshold_for_its_examples_and_the_classes_of_now():
+    table = calibration(lambda *sizes: SCORE_ONE + 1 if sizes == (2, 2) else 0)
+    of = encoder(calibration=table)
+    classes = HostClasses(of, flash := blank_flash(of)).open()
+
+    def accepted(by=classes):
+        return [by.match(embedding)[0].accepted for embedding in (ONE, TWO)]
+
+    for name, embedding in ("a", ONE), ("b", TWO), ("b", TWO):
+        classes.add(name, embedding)
+    assert accepted() == [True, False]
+    assert accepted(HostClasses(encoder(calibration=table, threshold=9), flash).open()) == [1, 1]
+    classes.add("c", THREE)
+    assert accepted() == [True, True]
+    classes.remove("c")
+    assert accepted() == [True, False]
 
 
 def test_nothing_is_accepted_with_no_class_and_no_direction_scores_zero():

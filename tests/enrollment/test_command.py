@@ -52,6 +52,7 @@ def test_enrolled_words_are_recognized_in_other_takes(lab):
     assert (scored["accuracy"], scored["clips"], scored["example_clips"]) == (1, 6, 0)
     (found,) = json.loads(run("predict", lab / "enrolled", lab / "others/médio/0.wav", "--json"))
     assert found["label"] == "médio"
+    assert found["threshold"] == scored["thresholds"]["médio"] == 15_403 / 16_384
     assert found["similarity"] == max(found["similarities"].values())
     assert "6 of the clips are the enrolled" in run("evaluate", lab / "enrolled", lab / "words")
 
@@ -71,6 +72,7 @@ def test_a_removed_word_is_rejected_until_the_threshold_is_lowered(lab, folder):
     assert (scored.accuracy, scored.unknown_clips, scored.unknown_accepted) == (1, 2, 0)
     enroll(folder, None, folder, threshold=-1)
     assert stapes.evaluate(folder, lab / "others").unknown_accepted == 1
+    assert enroll(folder, None, folder, calibrated=True).thresholds["low"] == 15_402 / 16_384
 
 
 def test_a_rejected_clip_of_an_enrolled_word_is_wrong(lab, folder, tmp_path):
@@ -85,6 +87,7 @@ def test_clip_by_clip_gives_the_same_bundle_and_no_clip_counts_twice(lab, folder
     enroll(folder, lab / "words/low/1.wav", folder, name="low", remove=["low"])
     again = enroll(folder, lab / "words", folder)
     assert (again.added, len(again.skipped)) == ({"low": 1}, 5)
+    assert not [caveat for caveat in again.caveats if "sound" in caveat]
     assert files_of(folder) == files_of(lab / "enrolled")
 
 
@@ -119,7 +122,10 @@ def test_room_is_made_for_a_word_in_a_folder_of_its_own(lab, folder, tmp_path):
     (tmp_path / "new/hum/2.wav").write_bytes(b"not audio")
     with pytest.raises(StapesError, match=r"room for 3 classes.*hum.*--most-classes"):
         enroll(folder, tmp_path / "new", folder)
-    run("fewshot", "enroll", folder, tmp_path / "new", "-o", folder, "--most-classes", 40)
+    write_wav(tmp_path / "new/hum/3.wav", 0.3 * np.sin(np.arange(24_000) * 2 * np.pi / 80))
+    said = run("fewshot", "enroll", folder, tmp_path / "new", "-o", folder, "--most-classes", 40)
+    assert "confused: 'hum' and 'low'." in " ".join(said.split())
+    assert "lasts longer in hum/3.wav." in " ".join(said.split())
     assert Bundle.load(folder).labels == ["high", "hum", "low", "médio"]
     assert "MOST_CLASSES 40" in (folder / "c/stapes_enrollment.h").read_text()
 
@@ -137,11 +143,17 @@ def test_room_is_made_for_a_word_in_a_folder_of_its_own(lab, folder, tmp_path):
         ("silent.wav", {"name": "low", "remove": ["low"]}, "every sample is zero"),
         ("silent.wav", {"name": "é" * 32, "remove": ["low"]}, "64 bytes"),
         ("silent.wav", {"name": " "}, "needs a name"),
+        ("copy.wav", {"name": "médio"}, "example of 'low'.*'médio' too"),
+        ("copy.wav", {"name": "new", "remove": ["high"]}, "example of 'low'.*'new' too"),
+        ("session.wav", {"name": "low"}, "whole recording.*stapes data segment"),
+        (None, {"threshold": 0.5, "calibrated": True}, "not both"),
         ("silent.wav", {"emulate": True, "port": "any"}, "not both"),
     ],
 )
 def test_bad_input_names_its_cause_and_changes_nothing(lab, folder, tmp_path, data, options, cause):
     write_wav(tmp_path / "silent.wav", np.zeros(8000))
+    shutil.copy(lab / "words/low/0.wav", tmp_path / "copy.wav")
+    write_wav(tmp_path / "session.wav", np.tile(np.pad(0.3 * np.sin(np.arange(4000)), 6000), 5))
     with pytest.raises(StapesError, match=cause):
         enroll(folder, data and tmp_path / data, folder, **options)
     assert files_of(folder) == files_of(lab / "enrolled")

@@ -8,7 +8,7 @@ import pytest
 
 from board.fake_model import clips_and_logits, fake_image
 from compiler.graphs import GraphBuilder
-from enrollment.encoders import DONE_SHARES, build, change, changed, held
+from enrollment.encoders import DONE_SHARES, build, calibration, change, changed, held
 from front_end.signals import make_spec, voice
 from stapes_agent.boards import EmulatedBoard
 from stapes_agent.enroll import board_classes, enroll_on
@@ -29,7 +29,7 @@ from stapes_firmware.tflite_file import write_tflite
 
 SPEC = make_spec(clip_samples=256, fft_size=128, hop_samples=128, mel_bands=6)
 GRAPH = GraphBuilder((SPEC.frames, 1, SPEC.mel_bands)).flatten().dense(6).graph()
-BUILD = build(most_classes=3, threshold=16350)
+BUILD = build(most_classes=3, calibration=calibration(lambda shots, _: 16385 - 35 * (shots == 1)))
 ENCODER = Encoder.of(SPEC, GRAPH, BUILD.enrollment, write_tflite(GRAPH))
 CLIPS = np.stack(
     [
@@ -94,7 +94,8 @@ def test_the_chip_stores_and_matches_as_the_host_does(bench):
     with bench.booted() as classes:
         matches = [bench.hear(clip) or classes.match() for clip in range(len(CLIPS))]
     assert matches == [host.match(embedding)[0] for embedding in EMBEDDINGS]
-    assert {match.accepted for match in matches} == {True, False}
+    assert [match.accepted for match in matches[:2]] == [True, False]  # by their examples
+    assert min(match.score for match in matches[:2]) > 16350
     assert sorted(bench.flash.erases.values()) == sorted(flash.erases.values()) == [1, 2]
     bench.flash.content[bench.span] = bench.image.storage
     assert bytes(bench.flash.content) == whole

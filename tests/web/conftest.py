@@ -11,7 +11,7 @@ import needs
 from bundle.models import export, pitch_graph, random_graph
 from dashboard.conftest import PATIENCE_MS, QUIET_BROWSER, errors, page  # noqa: F401
 from data.recordings import write_wav
-from enrollment.encoders import build
+from enrollment.encoders import build, calibration
 from web.sounds import LABELS, RATE_HZ, WIDE_SPEC, room
 
 
@@ -21,9 +21,10 @@ def site(tmp_path_factory):
     root, asked = tmp_path_factory.mktemp("site"), []
     export(root / "clips", random_graph(WIDE_SPEC), LABELS, WIDE_SPEC, web=True)
     export(root / "listener", pitch_graph(), (LABELS[0], "_unknown_", "high"), web=True)
-    export(
-        root / "encoder", pitch_graph(), (), build=build(threshold=15000, most_classes=2), web=True
+    encoder = build(
+        calibration=calibration(lambda _, ways: 15000 if ways == 2 else 0), most_classes=2
     )
+    export(root / "encoder", pitch_graph(), (), build=encoder, web=True)
 
     class Handler(SimpleHTTPRequestHandler):
         def log_message(self, *_):

@@ -152,6 +152,7 @@ def test_words_are_taught_and_outlast_a_reload(page, site, microphone, errors):
     expect(page.locator("#words bdi")).to_have_text(list(LABELS[:2]))
     assert [record(page)] == outputs_on_host(page, bundle).tolist()
     assert page.locator("#verdict").text_content() == LABELS[1]
+    expect(page.locator("body")).to_contain_text(re.compile(r"that word needs 0\.9(2|16)"))
     page.locator("#listen").click()
     expect(page.locator("#events")).to_contain_text(LABELS[1])
     assert fits_a_phone(page)

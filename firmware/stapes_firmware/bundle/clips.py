@@ -52,6 +52,11 @@ def open_examples(
 
 
 def read_windows(listing: Listing, window_ms: int, source: Path) -> Iterator[tuple[Entry, Pcm]]:
+    for entry, pcm in read_takes(listing, source):
+        yield entry, cut_window(pcm, window_ms).copy()
+
+
+def read_takes(listing: Listing, source: Path) -> Iterator[tuple[Entry, Pcm]]:
     """Adds the files that can't be read to `listing.skipped`. Raises `StapesError` if none can."""
     entries, read_any = listing.entries, False
     for entry, audio in zip(entries, decode_files(e.file for e in entries), strict=True):
@@ -59,7 +64,7 @@ def read_windows(listing: Listing, window_ms: int, source: Path) -> Iterator[tup
             listing.skipped.append(audio)
         else:
             read_any = True
-            yield entry, cut_window(audio.pcm, window_ms).copy()
+            yield entry, audio.pcm
     if not read_any:
         raise no_audio_error(source, listing.skipped[::-1])
 
