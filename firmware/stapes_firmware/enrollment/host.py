@@ -152,7 +152,7 @@ def storage_with(encoder: Encoder, classes: Sequence[Prototype]) -> bytes:
     return bytes(content)
 
 
-def _table(calibration: Calibration) -> "ctypes.Array[c_int16]":
+def _table(calibration: Calibration) -> "ctypes.Array[ctypes.c_short]":
     return np.ctypeslib.as_ctypes(np.array(calibration, np.int16).ravel())
 
 
