@@ -49,7 +49,7 @@ def status(view: TrialView) -> str:
 
 def training(result: Training, next_command: str) -> RenderableType:
     recipe, best, took = result.recipe, result.best, timedelta(seconds=round(result.training_s))
-    tasks = f"{recipe.meta_batch} tasks, {recipe.ways}-way {recipe.shots}-shot"
+    tasks = f"{recipe.meta_batch} task(s), {recipe.ways}-way {recipe.shots}-shot"
     return facts(
         [
             ("Model", f"{result.model}: {_network(recipe, result.parameters)}"),
