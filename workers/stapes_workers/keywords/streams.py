@@ -89,7 +89,7 @@ def choose_threshold(curves: Mapping[int, Sequence[OperatingPoint]], most_accept
 
     Of those that accept few enough other words at every level, it errs least at the usual one.
     """
-    allowed = [
+    allowed: list[OperatingPoint] = [
         usual
         for usual, *points in zip(curves[USUAL_DB], *curves.values(), strict=True)
         if all(point.others_accepted_share <= most_accepted for point in points)
