@@ -35,6 +35,7 @@ def measured_cost(spec, input_scale=None):
     shared = front_end_sources(kapre=spec.is_kapre)
     names = {
         "engine": "compiled",
+        "is_encoder": False,
         "spec": spec,
         "label_count": 4,
         "config": config_definition(spec, input_scale=input_scale),
