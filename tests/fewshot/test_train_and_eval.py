@@ -68,7 +68,7 @@ def run(lab, *arguments):
         app, ["fewshot", *map(str, arguments), "--url", lab.farm.settings.url]
     )
     assert done.exit_code == 0, done.exception
-    return done.stdout
+    return " ".join(done.stdout.split())  # where lines wrap depends on the paths in them
 
 
 def test_a_model_is_trained_and_tested_in_three_precisions(lab):
