@@ -2,8 +2,10 @@
 
 import json
 import shutil
+from datetime import timedelta
 from functools import partial
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -37,7 +39,9 @@ def lab(tmp_path_factory):
     root, rng = tmp_path_factory.mktemp("fewshot"), np.random.default_rng(0)
     for path, (label, _) in names("{label}/{speaker}_{take}.wav", WORDS, SPEAKERS).items():
         write_wav(root / "data" / path, word(label) + rng.normal(0, 0.02, 4800))
-    with host(Settings.load(root / "home")) as farm:
+    # Nothing renews the lease of a job that is done here.
+    long_lease = patch("stapes_services.leases.LEASE", timedelta(hours=1))
+    with long_lease, host(Settings.load(root / "home")) as farm:
         worker, jobs = Worker(root / "home"), []
 
         def work(_=None):
